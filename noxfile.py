@@ -75,7 +75,7 @@ def fleet(session: nox.Session) -> None:
     """Test against a real Slurm, Apptainer and Kubernetes on loopback. Needs root."""
     set_up(session)
     session.run("bash", "tools/fleet/install.sh", external=True)
-    session.run("pytest", "-m", "fleet", "tests/fleet", *session.posargs)
+    session.run("pytest", "-m", "fleet", "tests/runtime", *session.posargs)
 
 
 @nox.session

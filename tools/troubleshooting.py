@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from envbuild.api.doctor import diagnose_text
 from envbuild.compat import Rule, load_rules
 from envbuild.doctor.names import all_signs
-from envbuild.workflows.diagnosing import diagnose_text
 
 PAGE = Path(__file__).parent.parent / "docs" / "troubleshooting.md"
 _OPENING = """\

@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 
-from envbuild.errors import EnvbuildError
-from envbuild.progress import Advance, Progress, human_size, ignore
+from envbuild.api import install as installing
+from envbuild.api.install import PathLike
+from envbuild.api.install_here import HereResult, install_here
+from envbuild.api.result import Result
+from envbuild.base.errors import EnvbuildError
+from envbuild.base.packages import STACK
+from envbuild.base.progress import Advance, Progress, human_size, ignore
+from envbuild.model.session import ProfileRef
 from envbuild.reports.model import Check, printable
-from envbuild.stack import STACK
-from envbuild.workflows import installing
-from envbuild.workflows.here import HereResult, install_here
-from envbuild.workflows.installing import PathLike
-from envbuild.workflows.result import Result
-from envbuild.workflows.session import ProfileRef
 
 __all__ = ["bundle", "here", "html", "install", "run"]
 
@@ -65,7 +65,7 @@ def install(
 
 def run(venv: PathLike, command: Sequence[str], *, env: Mapping[str, str] | None = None) -> None:
     """Runs a command in the venv with its output in the cell. Raises if it fails, which stops "Run all"."""
-    from envbuild.workflows.running import run_in_venv
+    from envbuild.api.run import run_in_venv
 
     if status := run_in_venv(venv, command, env=env, stdout=_to_cell(), stderr=_to_cell()):
         raise EnvbuildError(f"{command[0]} ended with status {status}.", "Its output is above.")
@@ -73,7 +73,7 @@ def run(venv: PathLike, command: Sequence[str], *, env: Mapping[str, str] | None
 
 def bundle(profile: ProfileRef, output: PathLike) -> Result:
     """Packs a profile, or the lock that `here` saved, for a notebook with no internet."""
-    from envbuild.workflows.bundling import make_bundle
+    from envbuild.api.bundle import make_bundle
 
     return make_bundle(profile, output, progress=_Printed())
 

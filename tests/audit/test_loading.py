@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from envbuild.audit import audit
+from envbuild.base.errors import EnvbuildError
 from envbuild.compat import Target
-from envbuild.errors import EnvbuildError
 
 MODULE = "pkg/_fast.cpython-311-x86_64-linux-gnu.so"
 USES = "int helper(void); int call(void) { return helper(); }"

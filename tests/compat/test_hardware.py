@@ -2,8 +2,8 @@
 
 import pytest
 
+from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.compat import check_hardware, driver_floor, find_gpu, known_gpus
-from envbuild.errors import EnvbuildError, UsageError
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from envbuild import guards
+from envbuild.base.errors import UsageError
 from envbuild.compat import Rules, Target, find_gpu, judge, load_rules
 from envbuild.compat.checks import CHECKS
 from envbuild.compat.ranges import complement, inhabited
-from envbuild.errors import UsageError
+from envbuild.payload import guards
 
 RULES = load_rules()
 OWN = {"id": "mine", "when": {"Some_Lib": ">=2"}, "cause": "It breaks."}

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from uv import find_uv_bin
 
+from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.compat import Rules, Target, find_gpu, load_rules, solve
-from envbuild.errors import EnvbuildError, UnsatisfiableError
 from support.wheels import make_wheel
 
 FIVE = "torch bitsandbytes transformers peft accelerate"

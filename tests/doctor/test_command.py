@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from envbuild.fetch.settings import index_settings
+from envbuild.net.packages.settings import index_settings
 from support.cli import envbuild, envbuild_json
 
 FULL = "torch.OutOfMemoryError: CUDA out of memory."

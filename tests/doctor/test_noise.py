@@ -4,8 +4,8 @@
 
 import pytest
 
+from envbuild.api.doctor import diagnose_text
 from envbuild.doctor.names import all_signs
-from envbuild.workflows.diagnosing import diagnose_text
 
 NOISE = {
     "deepspeed": "ld: cannot find -laio: No such file or directory\ncollect2: error: ld returned 1 exit status\n"

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envbuild.api.doctor import diagnose_text
+from envbuild.base.errors import UsageError
 from envbuild.doctor.text import condense
-from envbuild.errors import UsageError
-from envbuild.workflows.diagnosing import diagnose_text
 
 VERSIONS = {"peft": "0.14.0", "torch": "2.4.1+cu121"}
 LISTS = {

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from envbuild.api.doctor import diagnose_text
 from envbuild.compat import Target, load_rules
 from envbuild.doctor import explain
 from envbuild.doctor.model import NOT_PACKAGES
 from envbuild.doctor.names import all_signs
-from envbuild.workflows.diagnosing import diagnose_text
 
 WORKING = "torch==2.10.0\ntriton==3.6.0\nbitsandbytes==0.51.0\ntransformers==5.27.1\npeft==0.22.0\n"
 CONFLICTING = "torch==2.13.0+cpu\ntransformers==4.57.6\npeft==0.22.0\n"

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.pylock import Pylock
 
-from envbuild.bundle.contents import Manifest
-from envbuild.errors import EnvbuildError
-from envbuild.here import lock as here_lock
-from envbuild.venvs.recipe import Pin, Recipe
+from envbuild.base.errors import EnvbuildError
+from envbuild.environments.here import lock as here_lock
+from envbuild.environments.portable.manifest import Manifest
+from envbuild.environments.portable.recipe import Pin, Recipe
 from support.cli import envbuild, envbuild_json
 from support.wheels import make_wheel
 

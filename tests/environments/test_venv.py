@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envbuild.venvs import startup
+from envbuild.environments.portable import startup
 from support.cli import COMMAND, envbuild, envbuild_json
 from support.wheels import make_wheel
 

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import zipfile
 
-from envbuild.lock.model import Wheel
+from envbuild.model.wheel import Wheel
 
 
 def make_wheel(

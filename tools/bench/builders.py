@@ -11,16 +11,17 @@ from pathlib import Path
 from bench import contenders, report, services
 from bench.contenders import Run
 from bench.measure import ENVBUILD, Meter, Sample, call
-from envbuild import load_profile, render
-from envbuild.assemble.native import build_base
-from envbuild.cache import Cache
-from envbuild.fetch.fetcher import Fetcher
-from envbuild.lock.model import Wheel
+from envbuild import load_profile
+from envbuild.base.cache import Cache
+from envbuild.base.progress import SILENT
+from envbuild.image import context as render
+from envbuild.image.native.build import build_base
+from envbuild.image.plan import make_plan
+from envbuild.model.wheel import Wheel
+from envbuild.net.packages.fetcher import Fetcher
 from envbuild.oci.archive import archive
 from envbuild.oci.store import LayerStore
-from envbuild.plan import make_plan
-from envbuild.progress import SILENT
-from envbuild.workflows.locking import stored
+from envbuild.resolve.folder import stored
 
 CONTENDERS = {
     "envbuild": contenders.envbuild,

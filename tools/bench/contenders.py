@@ -11,10 +11,10 @@ from pathlib import Path
 
 from bench import services
 from bench.measure import ENVBUILD, Command, Meter, Sample, call
-from envbuild.cache import Cache
-from envbuild.fetch.fetcher import Fetcher
-from envbuild.lock import file as lock_file
-from envbuild.progress import SILENT
+from envbuild.base.cache import Cache
+from envbuild.base.progress import SILENT
+from envbuild.model import lock_file
+from envbuild.net.packages.fetcher import Fetcher
 
 KERNEL = (
     "import torch, bitsandbytes as bnb;"

@@ -5,7 +5,7 @@ from statistics import median
 from xml.sax.saxutils import escape
 
 from bench.measure import Sample
-from envbuild.progress import human_size
+from envbuild.base.progress import human_size
 
 Results = Mapping[str, Mapping[str, Sequence[Sample]]]
 """By job, then by contender."""

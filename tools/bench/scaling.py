@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bench import report, services
 from bench.measure import ENVBUILD, Command, Sample, call, timed
-from envbuild.cache import Cache
-from envbuild.fetch.fetcher import Fetcher
-from envbuild.lock import file as lock_file
+from envbuild.base.cache import Cache
+from envbuild.model import lock_file
+from envbuild.net.packages.fetcher import Fetcher
 
 SHAPES = ((1, 100), (1, 1000), (3, 100), (30, 100))
 """Profiles, and packages in each."""

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from bench.measure import call
-from envbuild.cache import Cache
-from envbuild.fetch.fetcher import CONNECTIONS, Fetcher
-from envbuild.fetch.http import Missing
-from envbuild.lock import file as lock_file
-from envbuild.lock.model import Wheel
+from envbuild.base.cache import Cache
+from envbuild.model import lock_file
+from envbuild.model.wheel import Wheel
+from envbuild.net.http import Missing
+from envbuild.net.packages.fetcher import CONNECTIONS, Fetcher
 
 
 def main(project: Path, folder: Path, repository: str) -> None:

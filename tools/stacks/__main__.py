@@ -10,9 +10,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from envbuild.base.errors import EnvbuildError, UsageError, suggest
 from envbuild.compat import load_rules
 from envbuild.compat.stack import is_unknown
-from envbuild.errors import EnvbuildError, UsageError, suggest
 from stacks import records
 from stacks.compare import differences
 from stacks.environment import Environment

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from envbuild.errors import EnvbuildError
-from envbuild.fetch.settings import torch_index
+from envbuild.base.errors import EnvbuildError
+from envbuild.net.packages.settings import torch_index
 
 PROBE = Path(__file__).with_name("probe.py")
 PROBE_TIMEOUT_S = 900

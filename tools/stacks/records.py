@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from envbuild.errors import UsageError
+from envbuild.base.errors import UsageError
 
 RECORDS = Path(__file__).with_name("stacks.toml")
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envbuild.audit.elf import Elf
+from envbuild.base.errors import EnvbuildError
 from envbuild.compat.tables import table
-from envbuild.errors import EnvbuildError
 from envbuild.oci.tar import UnsafePathError
 from envbuild.oci.tree import follow
 

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from envbuild.base.errors import EnvbuildError, explained
 from envbuild.cli.arguments import parse
-from envbuild.errors import EnvbuildError, explained
 
 INTERRUPTED = 130
 

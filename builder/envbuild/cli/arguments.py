@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 import envbuild
-from envbuild.errors import UsageError, suggest
+from envbuild.base.errors import UsageError, suggest
 
 Outcome = tuple[int, dict[str, Any]]
 """An exit status, and what `--json` prints."""

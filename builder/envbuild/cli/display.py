@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from envbuild.progress import Advance, Progress, human_size, ignore
+from envbuild.base.progress import Advance, Progress, human_size, ignore
 
 if TYPE_CHECKING:
     import rich.progress

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envbuild import files
+from envbuild.api.result import Result
+from envbuild.base import files
+from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.cli import complain, summary
 from envbuild.cli.arguments import Outcome
-from envbuild.errors import EnvbuildError, UsageError
-from envbuild.platforms import runs_here
-from envbuild.profile import Profile
-from envbuild.workflows.result import Result
-from envbuild.workflows.session import load_profile
+from envbuild.compat.platforms import runs_here
+from envbuild.model.profile import Profile
+from envbuild.model.session import load_profile
 
 if TYPE_CHECKING:
     from envbuild.reports import Report
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _WORST_FIRST = ("failed", "built", "verified")
 
 
-def for_each(arguments: Namespace, job: Callable[[Profile], Result]) -> Outcome:
+def for_each(arguments: Namespace, session: Callable[[Profile], Result]) -> Outcome:
     """Every profile is read first, so a slip in the last name costs no time. A failure stops only its own."""
     names = arguments.profiles if "profiles" in arguments else [arguments.profile]
     judged, everything = "require_hardware" in arguments, getattr(arguments, "all", False)
@@ -31,7 +31,7 @@ def for_each(arguments: Namespace, job: Callable[[Profile], Result]) -> Outcome:
             print(f"Leaving out {profile.name}, which is for another processor", file=sys.stderr)
             continue
         try:
-            result = job(profile)
+            result = session(profile)
         except EnvbuildError as error:
             outcomes.append(refused(profile.name, error, judged))
             continue

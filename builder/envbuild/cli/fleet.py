@@ -12,7 +12,7 @@ from envbuild.reports.model import printable
 
 
 def on_cluster(arguments: Namespace) -> Outcome:
-    from envbuild.workflows.fleet import render_jobs, smoke_fleet
+    from envbuild.api.fleet import render_jobs, smoke_fleet
 
     profiles = {profile.name: profile for profile in each.distinct(arguments.profiles)}
     keywords = options(arguments, "runner", "each_node", "only", "locked")

@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from envbuild.profile import Profile, available
-from envbuild.progress import human_size
-from envbuild.stack import STACK
-from envbuild.workflows.result import ImageInfo, Result
+from envbuild.api.result import ImageInfo, Result
+from envbuild.base.packages import STACK
+from envbuild.base.progress import human_size
+from envbuild.model.profile import Profile, available
 
 if TYPE_CHECKING:
-    from envbuild.workflows.listing import Listed
-    from envbuild.workflows.pruning import CacheUsage
+    from envbuild.api.cache import CacheUsage
+    from envbuild.api.list import Listed
 
 
 def show(result: Result, profile: Profile) -> None:
@@ -51,7 +51,7 @@ def show_profiles(listed: Sequence["Listed"]) -> None:
 
 
 def show_cache(usage: "CacheUsage") -> None:
-    from envbuild.workflows.pruning import KEPT, KINDS
+    from envbuild.api.cache import KEPT, KINDS
 
     rows = [(kind, human_size(size), (KINDS | KEPT)[kind]) for kind, size in usage.sizes.items() if size]
     rows.append(("total", human_size(sum(usage.sizes.values())), str(usage.folder)))

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.compat.drivers import driver_floor, driver_meets
 from envbuild.compat.gpus import Gpu
 from envbuild.compat.tables import dotted, numbers, table
-from envbuild.errors import EnvbuildError, UsageError
 
 Series = tuple[int, ...]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from envbuild.base.errors import UsageError, suggest
 from envbuild.compat.tables import numbers, table
-from envbuild.errors import UsageError, suggest
 
 # Brands, form factors, memory sizes and editions: none of them changes the chip's architecture.
 _NOISE = re.compile(

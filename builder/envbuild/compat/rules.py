@@ -8,8 +8,8 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
+from envbuild.base.errors import UsageError, suggest
 from envbuild.compat.tables import table
-from envbuild.errors import UsageError, suggest
 
 KINDS = ("conflict", "limit", "guarded", "vulnerability")
 EVIDENCE = ("run", "read", "inferred")

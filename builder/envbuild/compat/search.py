@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from envbuild.base.errors import EnvbuildError, UnsatisfiableError, UsageError
 from envbuild.compat.judging import Match, conflicts, matches
 from envbuild.compat.ranges import bounds, complement, is_ceiling
 from envbuild.compat.rules import Rules
@@ -17,7 +18,6 @@ from envbuild.compat.sources import ANY, Source, is_wanted, torch_sources
 from envbuild.compat.stack import Stack, is_unknown
 from envbuild.compat.tables import dotted, table
 from envbuild.compat.wishes import Wishes, rank
-from envbuild.errors import EnvbuildError, UnsatisfiableError, UsageError
 
 MAX_RESOLUTIONS = 40
 Limits = Mapping[str, SpecifierSet]

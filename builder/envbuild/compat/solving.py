@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
+from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.compat.builds import check_hardware
 from envbuild.compat.nearest import nearest_working_set
 from envbuild.compat.note import Note
@@ -12,7 +13,6 @@ from envbuild.compat.rules import Rules
 from envbuild.compat.search import Choice, Resolve, Resolved, Search
 from envbuild.compat.target import Target
 from envbuild.compat.wishes import Wishes
-from envbuild.errors import EnvbuildError, UnsatisfiableError
 
 
 @dataclass(frozen=True)

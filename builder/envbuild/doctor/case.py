@@ -14,7 +14,7 @@ from envbuild.doctor.installer import Installer
 from envbuild.doctor.model import NOT_PACKAGES, Facts
 from envbuild.doctor.paste import Paste
 from envbuild.doctor.repair import Judged, Repair, Repairer, companions, follows_torch
-from envbuild.fetch.settings import torch_index
+from envbuild.net.packages.settings import torch_index
 
 Resolve = Callable[[Sequence[str]], dict[str, str] | None]
 """The versions that installing some requirements would change, or None if they do not resolve."""
@@ -94,7 +94,8 @@ class Case:
 
     def nearest_profile(self) -> str:
         """Advice for an environment that no small change repairs."""
-        from envbuild import locations, profile
+        from envbuild.base import locations
+        from envbuild.model import profile
 
         gpu, driver = self.facts.gpu, self.facts.driver
         paths = sorted(locations.shipped("profiles").glob("[!_]*.toml"), key=lambda path: path.stem)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from envbuild.audit import audit
+from envbuild.base.uv import run_uv
 from envbuild.compat.builds import index_name
 from envbuild.doctor.case import Case
 from envbuild.doctor.host import Host
@@ -16,10 +17,9 @@ from envbuild.doctor.installer import Installer
 from envbuild.doctor.kinds.installs import unmet
 from envbuild.doctor.model import Facts, Lead
 from envbuild.doctor.names import known_packages
-from envbuild.fetch.settings import index_settings
-from envbuild.here.stand_ins import holds, parsed
-from envbuild.uvtool import run_uv
-from envbuild.venvs.kernel import Installed, Platform
+from envbuild.host.python import HostPython, Installed
+from envbuild.net.packages.settings import index_settings
+from envbuild.resolve.installed import holds, parsed
 
 # Without a network, the fix that the rules alone give is printed instead.
 _IMPATIENT = {"UV_HTTP_RETRIES": "0", "UV_HTTP_TIMEOUT": "10", "UV_HTTP_CONNECT_TIMEOUT": "3"}
@@ -27,7 +27,7 @@ _IMPATIENT = {"UV_HTTP_RETRIES": "0", "UV_HTTP_TIMEOUT": "10", "UV_HTTP_CONNECT_
 
 @dataclass
 class Environment:
-    platform: Platform
+    platform: HostPython
     host: Host
 
     @cached_property

@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from envbuild.base.errors import UsageError
+from envbuild.base.progress import human_size
 from envbuild.compat import Gpu, find_gpu
 from envbuild.doctor.kinds.signs import sign_lead
 from envbuild.doctor.model import Facts, Lead
-from envbuild.errors import UsageError
-from envbuild.progress import human_size
-from envbuild.runners import nvidia
-from envbuild.venvs.kernel import Platform
+from envbuild.host import nvidia
+from envbuild.host.python import HostPython
 
 _ENOUGH_SHARED_MEMORY = 512 * 2**20
 
@@ -40,7 +40,7 @@ def _gpu(card: nvidia.Card) -> Gpu | None:
     return None
 
 
-def leads(platform: Platform, facts: Facts) -> Iterator[Lead]:
+def leads(platform: HostPython, facts: Facts) -> Iterator[Lead]:
     if "torch" not in facts.packages:
         return
     yield from _shadowed(platform)
@@ -58,7 +58,7 @@ def leads(platform: Platform, facts: Facts) -> Iterator[Lead]:
         yield sign_lead("shared-memory", f"/dev/shm holds {human_size(size)}.")
 
 
-def _shadowed(platform: Platform) -> Iterator[Lead]:
+def _shadowed(platform: HostPython) -> Iterator[Lead]:
     """LD_LIBRARY_PATH is searched before the folders that NVIDIA's wheels name for each other."""
     patterns = ("nvidia/*/lib/lib*.so*", "torch/lib/lib[tc]*.so")
     own = {path.name: path for site in platform.search for each in patterns for path in site.glob(each)}

@@ -3,12 +3,12 @@
 import re
 from contextlib import suppress
 
+from envbuild.base.errors import UsageError
 from envbuild.compat import Gpu, find_gpu
 from envbuild.compat.drivers import jit_driver
 from envbuild.doctor.model import Facts
 from envbuild.doctor.paste import Paste
 from envbuild.doctor.versions import read_versions
-from envbuild.errors import UsageError
 
 _CARD = re.compile(
     r"(?i)(?<![\w/.=-])(?:\d ?x)?((?:Quadro )?[RG]TX ?(?:PRO )?A?\d{3,4}(?: Ada)?|TITAN (?:RTX|V|Xp)"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TextIO
 
-from envbuild.errors import redact
+from envbuild.base.errors import redact
 from envbuild.reports.model import printable
 
 MAX_LINE = 2000

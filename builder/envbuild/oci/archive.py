@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from envbuild.files import canonical_json
+from envbuild.base.files import canonical_json
+from envbuild.base.progress import Progress
 from envbuild.oci import tar
 from envbuild.oci.model import MANIFEST_TYPE, Image, descriptor
 from envbuild.oci.store import LayerStore
-from envbuild.progress import Progress
 
 
 def archive(image: Image, tag: str, store: LayerStore, progress: Progress, skip: int = 0) -> Iterator[bytes]:

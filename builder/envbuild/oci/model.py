@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from envbuild.files import canonical_json
+from envbuild.base.files import canonical_json
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 INDEX_TYPE = "application/vnd.oci.image.index.v1+json"
@@ -90,6 +90,11 @@ class Image:
         """The user, variables, command and labels."""
         settings = json.loads(self.config).get("config")
         return settings if isinstance(settings, dict) else {}
+
+    @property
+    def env(self) -> dict[str, str]:
+        pairs = (str(line).partition("=") for line in self.settings.get("Env") or ())
+        return {name: value for name, _, value in pairs}
 
     @cached_property
     def id(self) -> str:

@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, cast
 
 from isal import igzip, isal_zlib
 
-from envbuild.files import chunks
+from envbuild.base.files import chunks
 from envbuild.oci.tar import DIRECTORY, FILE, HARDLINK, SYMLINK, Entry, inside
 
 if TYPE_CHECKING:

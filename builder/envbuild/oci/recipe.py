@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from envbuild.cache import Cache
-from envbuild.files import CHUNK
+from envbuild.base.cache import Cache
+from envbuild.base.files import CHUNK
 
 _RECORD = struct.Struct("<I32sQQ")
 

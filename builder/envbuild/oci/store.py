@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envbuild import files
-from envbuild.cache import Cache
-from envbuild.errors import EnvbuildError
+from envbuild.base import cancellation, files
+from envbuild.base.cache import Cache
+from envbuild.base.errors import EnvbuildError
 from envbuild.oci.model import Image, Layer, digest_of
 from envbuild.oci.recipe import RecipeWriter, read_recipe
 
@@ -44,7 +44,7 @@ class LayerStore:
             folder = cache.scratch()
             with (folder / "recipe").open("wb", buffering=files.CHUNK) as file:
                 recipe = RecipeWriter(file)
-                writer = LayerWriter(cache, recipe, Tree(folder / "tree") if unpack else None)
+                writer = LayerWriter(recipe, Tree(folder / "tree") if unpack else None)
                 fill(writer)
                 writer.close()
             digest, diff_id = (f"sha256:{h.hexdigest()}" for h in (recipe.hash, writer.diff_hash))
@@ -101,7 +101,7 @@ class LayerStore:
         """The same, for a receiver that checks the digest itself. Only the size is checked here."""
         left = layer.size
         for chunk in self._read(layer):
-            self.cache.check_cancelled()
+            cancellation.check()
             if (left := left - len(chunk)) < 0:
                 break
             yield chunk

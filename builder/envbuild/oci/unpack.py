@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from envbuild.base.parallel import ahead, cores, workers
+from envbuild.base.progress import Advance, Progress, ignore
 from envbuild.oci.model import Image, Layer
 from envbuild.oci.reading import UNREADABLE, entries, inflated
 from envbuild.oci.store import LayerStore
 from envbuild.oci.tree import Tree
-from envbuild.parallel import ahead, cores, workers
-from envbuild.progress import Advance, Progress, ignore
 
 
 def root_of(image: Image, store: LayerStore, progress: Progress) -> Path:
@@ -19,9 +19,9 @@ def root_of(image: Image, store: LayerStore, progress: Progress) -> Path:
     if root.is_dir():
         return root
     packed = sum(layer.size for layer in image.layers if not store.tree_path(layer).is_dir())
-    with progress.bar("Unpacking", packed) as advance, workers(cache, cores()) as pool:
+    with progress.bar("Unpacking", packed) as advance, workers(cores()) as pool:
         by_size = sorted(image.layers, key=lambda layer: -layer.size)
-        pool.results([pool.submit(tree_of, layer, store, advance) for layer in by_size])
+        pool.map(lambda layer: tree_of(layer, store, advance), by_size)
     tree = Tree(cache.scratch() / "root")
     for layer in image.layers:
         tree.overlay(store.tree_path(layer))

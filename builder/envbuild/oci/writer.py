@@ -12,8 +12,8 @@ from typing import BinaryIO, NamedTuple
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
-from envbuild.cache import Cache
-from envbuild.files import CHUNK
+from envbuild.base import cancellation
+from envbuild.base.files import CHUNK
 from envbuild.oci import tar
 from envbuild.oci.reading import InflateError
 from envbuild.oci.recipe import RecipeWriter, read_range
@@ -44,12 +44,11 @@ class LayerWriter:
     Docker refuses a layer that has a path twice, so only the first entry for a path is kept.
     """
 
-    def __init__(self, cache: Cache, recipe: RecipeWriter, tree: Tree | None) -> None:
+    def __init__(self, recipe: RecipeWriter, tree: Tree | None) -> None:
         self.tree = tree
         self.owner = 0
         """The user and group of what is added by path, and of the folders that this implies."""
         self.diff_hash = hashlib.sha256()
-        self._cache = cache
         self._recipe = recipe
         self._plain = bytearray()
         self._trailer = b""
@@ -120,7 +119,7 @@ class LayerWriter:
 
     def _flush(self) -> bytes:
         """Ends the last spliced member, and makes one member of the plain bytes since."""
-        self._cache.check_cancelled()
+        cancellation.check()
         plain, self._plain = self._plain, bytearray()
         ended, self._trailer = self._trailer, b""
         deflated = zlib_ng.compress(plain, _LEVEL, -15)
@@ -130,7 +129,7 @@ class LayerWriter:
         inflater, crc = isal_zlib.decompressobj(-15), 0
         try:
             for compressed in read_range(member.file, member.offset, member.length, CHUNK // 4):
-                self._cache.check_cancelled()
+                cancellation.check()
                 self._recipe.count(compressed)
                 while data := inflater.decompress(compressed, CHUNK):
                     if (size := size - len(data)) < 0:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self, get_args
 
-from envbuild.errors import EnvbuildError
-from envbuild.stack import STACK
+from envbuild.base.errors import EnvbuildError
+from envbuild.base.packages import STACK
 
 FORMAT = 1
 Status = Literal["passed", "failed", "not-run"]

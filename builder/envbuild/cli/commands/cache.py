@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 import envbuild
+from envbuild.base.errors import UsageError
 from envbuild.cli.arguments import Commands, Outcome
-from envbuild.errors import UsageError
 
 
 def register(commands: Commands) -> None:

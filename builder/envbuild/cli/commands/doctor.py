@@ -4,11 +4,11 @@ import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from envbuild.base.errors import UsageError
 from envbuild.cli.arguments import Commands, Outcome, options
-from envbuild.errors import UsageError
 
 if TYPE_CHECKING:
-    from envbuild.workflows.diagnosing import Consultation
+    from envbuild.api.doctor import Consultation
 
 
 def register(commands: Commands) -> None:
@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
 
 
 def _doctor(arguments: Namespace) -> Outcome:
-    from envbuild.workflows.diagnosing import diagnose_environment, diagnose_text
+    from envbuild.api.doctor import diagnose_environment, diagnose_text
 
     if arguments.file is None:
         result = diagnose_environment(**options(arguments, "python", "smoke"))

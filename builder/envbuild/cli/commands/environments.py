@@ -5,11 +5,11 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from envbuild.base.errors import UsageError
 from envbuild.cli.arguments import CHECKING, Commands, Outcome, options
-from envbuild.errors import UsageError
 
 if TYPE_CHECKING:
-    from envbuild.workflows.result import Result
+    from envbuild.api.result import Result
 
 _PROFILE = "a profile's name or path, or a lock that `install --here` saved"
 
@@ -38,22 +38,22 @@ def register(commands: Commands) -> None:
 
 
 def _install(arguments: Namespace) -> Outcome:
+    from envbuild.api.install import bundled_profile, install
     from envbuild.cli.each import for_each
-    from envbuild.workflows.installing import bundled_profile, install
 
     _refuse_mixtures(arguments)
     given = arguments.profile
     if arguments.bundle is not None:
         arguments.profile = bundled_profile(arguments.bundle)
     if arguments.here:
-        from envbuild.workflows.here import install_here, profile_here
+        from envbuild.api.install_here import install_here, profile_here
 
         if arguments.bundle is None:
             arguments.profile = profile_here(given)
         keywords = options(arguments, "bundle", "python", "output", "dry_run", "check")
         return for_each(arguments, lambda _: install_here(given, **keywords))
     if given and os.path.isfile(given):
-        from envbuild.workflows.here import saved_lock
+        from envbuild.api.install_here import saved_lock
 
         if saved_lock(given):
             raise UsageError(f"{given} holds only additions to a platform.", "Install it with --here.")
@@ -77,20 +77,20 @@ def _refuse_mixtures(arguments: Namespace) -> None:
 
 
 def _bundle(arguments: Namespace) -> Outcome:
-    from envbuild.workflows.bundling import make_bundle
+    from envbuild.api.bundle import make_bundle
 
     return _from_lock(arguments, make_bundle)
 
 
 def _export(arguments: Namespace) -> Outcome:
-    from envbuild.workflows.exporting import export
+    from envbuild.api.export import export
 
     return _from_lock(arguments, export)
 
 
 def _from_lock(arguments: Namespace, workflow: "Callable[..., Result]") -> Outcome:
+    from envbuild.api.install_here import profile_here
     from envbuild.cli.each import for_each
-    from envbuild.workflows.here import profile_here
 
     given, arguments.profile = arguments.profile, profile_here(arguments.profile)
     return for_each(arguments, lambda _: workflow(given, **options(arguments, "output", "locked")))

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from envbuild.base.errors import UsageError
 from envbuild.cli.arguments import BUILDING, CHECKING, Commands, Outcome, calling
-from envbuild.errors import UsageError
 
 
 def register(commands: Commands) -> None:
@@ -40,7 +40,7 @@ def register(commands: Commands) -> None:
 
 
 def _smoke(arguments: Namespace) -> Outcome:
-    from envbuild.runners import CLUSTERS
+    from envbuild.runtime.runners import CLUSTERS
 
     if arguments.all == bool(arguments.profiles):
         raise UsageError("Name profiles, or give --all.", "As in: envbuild smoke cpu")
@@ -51,7 +51,7 @@ def _smoke(arguments: Namespace) -> Outcome:
         fix = "Add --runner slurm or --runner kubernetes, and leave out --python and --builder."
         raise UsageError("--each-node and --dry-run need a cluster.", fix)
     if arguments.all:
-        from envbuild.profile import available
+        from envbuild.model.profile import available
 
         arguments.profiles = list(available())
     if remote:

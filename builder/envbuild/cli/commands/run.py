@@ -4,8 +4,8 @@ import os
 from argparse import Namespace
 
 import envbuild
+from envbuild.base.errors import UsageError
 from envbuild.cli.arguments import BUILDING, Commands, Outcome, options
-from envbuild.errors import UsageError
 
 
 def register(commands: Commands) -> None:
@@ -31,14 +31,14 @@ def register(commands: Commands) -> None:
 
 
 def _run(arguments: Namespace) -> Outcome:
-    from envbuild.runners.process import write_stderr
+    from envbuild.runtime.process import write_stderr
 
     command, env = [*arguments.command, *arguments.after_dashes], dict(map(_variable, arguments.env))
     stdout = write_stderr if arguments.json else None
     if arguments.venv is not None:
-        from envbuild.venvs.state import settings_of
-        from envbuild.workflows.installing import absolute
-        from envbuild.workflows.running import run_in_venv
+        from envbuild.api.install import absolute
+        from envbuild.api.run import run_in_venv
+        from envbuild.environments.portable.state import settings_of
 
         if arguments.volumes or arguments.runner or arguments.locked or arguments.builder != "native":
             raise UsageError("--venv uses no image.", "Leave out --volume, --runner, --builder and --locked.")

@@ -1,1 +1,0 @@
-"""Building the image that a plan describes, natively or through Docker."""

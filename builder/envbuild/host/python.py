@@ -1,0 +1,125 @@
+"""A Python that comes with packages of its own, such as a notebook's kernel."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from envbuild.base.errors import EnvbuildError, UsageError
+from envbuild.environments.portable.recipe import Recipe
+
+_PROBE = """
+import json, os, platform, sys, sysconfig
+paths = sysconfig.get_paths()
+print("\\n" + json.dumps({
+    "full_python": "%d.%d.%d" % sys.version_info[:3],
+    "arch": platform.machine(),
+    "libc": platform.libc_ver(),
+    "paths": paths,
+    "search": [path for path in sys.path if path],
+    "managed": sys.prefix == sys.base_prefix and os.path.exists(paths["stdlib"] + "/EXTERNALLY-MANAGED"),
+}))
+"""
+
+
+@dataclass(frozen=True)
+class Installed:
+    version: str
+    distribution: metadata.Distribution
+    folder: Path
+    movable: bool
+    """False if it has no list of its files, is a checkout, or would be imported before a replacement."""
+
+
+@dataclass(frozen=True)
+class HostPython:
+    executable: Path
+    full_python: str
+    arch: str
+    glibc: str
+    prefix: Path
+    site: Path
+    scripts: Path
+    search: tuple[Path, ...]
+    managed: bool
+    include: Path
+
+    @classmethod
+    def of(cls, python: str | os.PathLike[str]) -> "HostPython":
+        fix = "Give the path of a Python, as in /usr/bin/python3."
+        if not (executable := shutil.which(os.path.expanduser(python))):
+            raise UsageError(f"{python} is not a program.", fix)
+        path = Path(executable).absolute()
+        said = subprocess.run([path, "-c", _PROBE], cwd="/", stdin=subprocess.DEVNULL, capture_output=True)
+        try:
+            found = json.loads(said.stdout.splitlines()[-1])
+        except (IndexError, ValueError):
+            raise UsageError(f"{python} does not run as a Python 3.", fix) from None
+        if found["libc"][0] != "glibc":
+            raise EnvbuildError(f"{python} is not a Python for Linux with glibc.", "Use `envbuild run` here.")
+        prefix, site, scripts, include = (
+            Path(found["paths"][name]) for name in ("data", "purelib", "scripts", "include")
+        )
+        search = tuple(map(Path, found["search"]))
+        full_python, arch, glibc = found["full_python"], found["arch"], found["libc"][1]
+        return cls(path, full_python, arch, glibc, prefix, site, scripts, search, found["managed"], include)
+
+    @property
+    def python(self) -> str:
+        return self.full_python.rpartition(".")[0]
+
+    def installed(self) -> dict[str, Installed]:
+        """By normalised name. Of two with one name, the first on the path is the one that is imported."""
+        found: dict[str, Installed] = {}
+        behind = False
+        for folder in self.search:
+            is_site = folder.resolve() == self.site.resolve()
+            metadata.MetadataPathFinder().invalidate_caches()
+            for distribution in metadata.distributions(path=[str(folder)]):
+                headers = distribution.metadata
+                if "Name" in headers and "Version" in headers:
+                    is_checkout = '"editable"' in (distribution.read_text("direct_url.json") or "")
+                    listed = distribution.read_text("RECORD") is not None
+                    movable = (behind or (is_site and listed)) and not is_checkout
+                    name = re.sub(r"[-_.]+", "-", headers["Name"]).lower()
+                    found.setdefault(name, Installed(headers["Version"], distribution, folder, movable))
+            behind = behind or is_site
+        return found
+
+    def require_writable(self) -> None:
+        venv = "`envbuild install PROFILE --venv DIR` leaves this Python alone."
+        if not os.access(self.site, os.W_OK):
+            raise EnvbuildError(f"You may not write to {self.site}.", venv)
+        if self.managed and not self._pip_may_write():
+            raise EnvbuildError(
+                f"The operating system manages the packages of {self.executable}.",
+                f"On a throwaway machine, set PIP_BREAK_SYSTEM_PACKAGES=1. {venv}",
+            )
+
+    def _pip_may_write(self) -> bool:
+        pip = subprocess.run([self.executable, "-m", "pip", "config", "list"], capture_output=True, cwd="/")
+        values = [os.environ.get(f"{tool}_BREAK_SYSTEM_PACKAGES", "") for tool in ("PIP", "UV")]
+        values += re.findall(r"break-system-packages='(\w+)'", pip.stdout.decode(errors="replace"))
+        return any(value.lower() in ("1", "true", "yes", "on") for value in values)
+
+    def differences(self, recipe: Recipe) -> list[str]:
+        """How this differs from the platform that the recipe was locked on. Raises if it cannot work."""
+        fix = "Run `envbuild install --here` on this platform, and use the lock that it saves."
+        if (self.python, self.arch) != (recipe.python, recipe.arch):
+            raise EnvbuildError(
+                f"The lock is for Python {recipe.python} on {recipe.arch}, and {self.executable} is "
+                f"{self.python} on {self.arch}.",
+                fix,
+            )
+        installed, drift = self.installed(), []
+        for name, version in (recipe.platform or {}).items():
+            found = installed[name].version if name in installed else None
+            if found != version:
+                drift.append(f"The lock was made on top of {name} {version}, and here is {found or 'none'}.")
+                if name == "torch" or found is None:
+                    raise EnvbuildError(drift[-1], fix)
+        return drift

@@ -1,0 +1,116 @@
+"""Hash-based `.pyc` files, compiled by the image's own Python."""
+
+import hashlib
+import marshal
+import posixpath
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from isal import isal_zlib
+
+from envbuild.base import files
+from envbuild.base.cache import Cache
+from envbuild.base.parallel import Pool
+from envbuild.image.native.interpreter import Interpreter
+from envbuild.oci.reading import InflateError
+from envbuild.oci.writer import LayerWriter
+
+MAX_SOURCE_BYTES = 8 << 20
+"""A larger module is data, and would take gigabytes to compile."""
+
+# What marshal writes depends on all that its process did before. So batches are cut by wheel and size,
+# and each gets a new process, whatever the number of cores.
+_BATCH_BYTES = 1_500_000
+
+_WORKER = """
+import gc, marshal, sys, _imp
+from _frozen_importlib_external import MAGIC_NUMBER as magic
+gc.disable()
+results = []
+for path, source in marshal.loads(sys.stdin.buffer.read()):
+    try:
+        code = compile(source, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):
+        results.append(b"")
+    else:
+        checked_hash = b"\\3\\0\\0\\0" + _imp.source_hash(int.from_bytes(magic, "little"), source)
+        results.append(magic + checked_hash + marshal.dumps(code))
+sys.stdout.buffer.write(marshal.dumps(results, 2))
+"""
+
+
+class Bytecode:
+    """Collects the modules of one layer, and compiles them while the layer is still being written.
+
+    Sources and results wait on disk, since one wheel can hold hundreds of megabytes of them.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        interpreter: Callable[[], Interpreter],
+        python: str,
+        cache: Cache,
+        keep: Callable[[str], Path] | None = None,
+    ) -> None:
+        """`interpreter` waits for the unpacked base. `keep` names the cache entry for a batch's hash."""
+        self._keep, self._folder = keep, cache.scratch()
+        self._pool, self._interpreter, self._python = pool, interpreter, python
+        self._batch: list[tuple[str, bytes]] = []
+        self._batch_bytes = 0
+        self._jobs: list[tuple[list[str], Future[Path]]] = []
+
+    @staticmethod
+    def wants(path: str, size: int) -> bool:
+        return path.endswith(".py") and size <= MAX_SOURCE_BYTES
+
+    def add(self, path: str, source: bytes) -> None:
+        self._batch.append((f"/{path}", source))
+        self._batch_bytes += len(source)
+        if self._batch_bytes >= _BATCH_BYTES:
+            self.end_batch()
+
+    def wait(self) -> None:
+        self.end_batch()
+        for _, job in self._jobs:
+            job.result()
+
+    def write(self, writer: LayerWriter) -> None:
+        self.end_batch()
+        tag = f"cpython-{self._python.replace('.', '')}"
+        for paths, job in self._jobs:
+            results = marshal.loads(job.result().read_bytes())
+            job.result().unlink()
+            for path, compiled in zip(paths, results, strict=True):
+                folder, name = posixpath.split(path[1:])
+                if compiled:  # Like pip and uv, pass over templates and other files that are not Python.
+                    writer.file(f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc", compiled)
+
+    def end_batch(self) -> None:
+        if self._batch:
+            batch, sources = marshal.dumps(self._batch, 2), self._folder / str(len(self._jobs))
+            sources.write_bytes(batch)
+            kept = self._keep and self._keep(hashlib.sha256(batch).hexdigest())
+            self._jobs.append(
+                ([path for path, _ in self._batch], self._pool.submit(self._compile, sources, kept))
+            )
+            self._batch, self._batch_bytes = [], 0
+
+    def _compile(self, sources: Path, kept: Path | None) -> Path:
+        results = sources.with_suffix(".out")
+        if not (kept and _restore(kept, results)):
+            with sources.open("rb") as stdin, results.open("wb") as stdout:
+                self._interpreter().run(_WORKER, stdin, stdout)
+            if kept:
+                files.write(kept, isal_zlib.compress(results.read_bytes(), 1))
+        sources.unlink()
+        return results
+
+
+def _restore(kept: Path, results: Path) -> bool:
+    try:
+        results.write_bytes(isal_zlib.decompress(kept.read_bytes()))
+    except (FileNotFoundError, InflateError):
+        return False
+    return True

@@ -1,0 +1,140 @@
+"""One description of a profile's image. The Dockerfile and the native builder both follow it."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from envbuild.base.files import fingerprint
+from envbuild.base.packages import is_nvidia_wheel
+from envbuild.image import payload
+from envbuild.model.layout import DRIVER, SETTINGS, SUITE, SYSTEM_PATH, UID, VENV, WORKDIR, site_packages
+from envbuild.model.lock import Lock
+from envbuild.model.profile import Profile
+from envbuild.model.profile.dump import dumps
+from envbuild.model.suite_spec import spec_files
+from envbuild.model.wheel import Wheel
+from envbuild.oci.model import EPOCH_TEXT
+
+LABEL = "io.envbuild.profile"
+
+# With the two OS layers, the venv and envbuild's files, an image has at most 38 layers.
+MAX_OWN_LAYERS = 26
+SHARED_LAYERS = 8
+OWN_LAYER_BYTES = 4_000_000
+# Among many wheels, those of middle size share some of the own layers, so that the small ones' stay small.
+MANY_WHEELS, MIDDLE_LAYERS, MIDDLE_BYTES = 100, 12, 1_000_000
+
+
+class File(NamedTuple):
+    data: bytes
+    mode: int = 0o644
+
+
+@dataclass(frozen=True)
+class Plan:
+    profile: Profile
+    lock: Lock
+    files: Mapping[str, File]
+    """What envbuild adds last, by absolute path."""
+    env: Mapping[str, str]
+    labels: Mapping[str, str]
+
+    @property
+    def tag(self) -> str:
+        return f"envbuild:{self.profile.name}"
+
+    @property
+    def site_packages(self) -> str:
+        return site_packages(self.profile.python)
+
+    @property
+    def key(self) -> str:
+        """Changes whenever anything that goes into the image does."""
+        return fingerprint(self.files_key, self.settings)
+
+    @property
+    def files_key(self) -> str:
+        return fingerprint({path: (file.data.hex(), file.mode) for path, file in self.files.items()})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The `config` of the OCI image configuration."""
+        return {
+            "User": f"{UID}:{UID}",
+            "Env": [f"{name}={value}" for name, value in self.env.items()],
+            "Cmd": ["python"],
+            "WorkingDir": WORKDIR,
+            "Labels": dict(self.labels),
+        }
+
+    @property
+    def base_reference(self) -> str:
+        """What the Dockerfile starts from."""
+        if self.profile.base and self.lock.image:
+            return f"{self.profile.base.partition('@')[0]}@{self.lock.image.digest}"
+        return f"debian:{self.profile.release.suite}-slim"
+
+    @property
+    def stages(self) -> dict[str, list[Wheel]]:
+        """The wheels in the order they are installed: what changes least comes first."""
+        stages: dict[str, list[Wheel]] = {"cuda": [], "torch": [], "packages": []}
+        for wheel in self.lock.wheels:
+            cuda = is_nvidia_wheel(wheel.name) or wheel.name == "triton"
+            stages["cuda" if cuda else "torch" if wheel.name == "torch" else "packages"].append(wheel)
+        return {name: wheels for name, wheels in stages.items() if wheels}
+
+    @property
+    def wheel_layers(self) -> list[list[Wheel]]:
+        """A large wheel has its own layer. A small one goes by its name, so one change moves one layer."""
+        ordered = [wheel for wheels in self.stages.values() for wheel in wheels]
+        middle = MIDDLE_LAYERS if len(ordered) > MANY_WHEELS else 0
+        largest = sorted(ordered, key=lambda wheel: -wheel.size)[: MAX_OWN_LAYERS - middle]
+        alone = {wheel.name for wheel in largest if wheel.size >= OWN_LAYER_BYTES}
+        shared: list[list[Wheel]] = [[] for _ in range(middle + SHARED_LAYERS)]
+        for wheel in ordered:
+            if wheel.name not in alone:
+                first, count = (
+                    (0, middle) if middle and wheel.size >= MIDDLE_BYTES else (middle, SHARED_LAYERS)
+                )
+                shared[first + zlib.crc32(wheel.name.encode()) % count].append(wheel)
+        return [[wheel] for wheel in ordered if wheel.name in alone] + [group for group in shared if group]
+
+
+def make_plan(profile: Profile, lock: Lock, lock_text: str) -> Plan:
+    files = {
+        SUITE: File(payload.suite(), 0o755),
+        **{f"{site_packages(profile.python)}/{name}": File(data) for name, data in payload.guards().items()},
+        **{
+            path: File(data) for path, data in spec_files(profile, lock.packages, lock.cuda, SETTINGS).items()
+        },
+        f"{SETTINGS}/lock.toml": File(lock_text.encode()),
+        f"{SETTINGS}/profile.toml": File(dumps(profile).encode()),
+        # /etc/profile resets PATH in login shells.
+        "/etc/profile.d/envbuild.sh": File(f'export PATH="{VENV}/bin:{DRIVER}/bin:$PATH"\n'.encode()),
+    }
+    standard = {
+        "title": profile.name,
+        "description": profile.description or f"{profile.name}, for {profile.hardware}",
+        "version": fingerprint(lock_text)[:12],
+        "created": EPOCH_TEXT,
+    }
+    labels = {LABEL: profile.name, f"{LABEL}.hardware": str(profile.hardware)}
+    labels |= {f"org.opencontainers.image.{name}": value for name, value in standard.items()}
+    return Plan(profile, lock, dict(sorted(files.items())), _environment(profile, lock), labels)
+
+
+def _environment(profile: Profile, lock: Lock) -> dict[str, str]:
+    system = lock.image.search_path if lock.image else SYSTEM_PATH
+    env = {"VIRTUAL_ENV": VENV, "LANG": "C.UTF-8"}
+    paths = {"PATH": [f"{VENV}/bin", profile.env.get("PATH"), system]}
+    if profile.hardware.gpu:
+        paths["PATH"].insert(-1, f"{DRIVER}/bin")
+        for name in ("LD_LIBRARY_PATH", "LIBRARY_PATH"):
+            paths[name] = [profile.env.get(name), f"{DRIVER}/lib64"]
+        paths["LD_LIBRARY_PATH"].append(lock.image.library_path if lock.image else None)
+        env |= {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}
+        if lock.cuda:  # The major alone: any driver of a major runs all its minor versions.
+            env["NVIDIA_REQUIRE_CUDA"] = f"cuda>={lock.cuda.partition('.')[0]}.0"
+    joined = {name: ":".join(filter(None, parts)) for name, parts in paths.items()}
+    return dict(sorted((env | dict(profile.env) | joined).items()))

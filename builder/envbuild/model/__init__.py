@@ -1,0 +1,1 @@
+"""Profiles and locks, and how they are stored. Nothing here uses the network."""

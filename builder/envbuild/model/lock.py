@@ -1,0 +1,146 @@
+"""What a lock holds."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from envbuild.base.errors import EnvbuildError, UsageError
+from envbuild.base.files import fingerprint
+from envbuild.compat import Note, Target
+from envbuild.model.profile import Profile
+from envbuild.model.wheel import Wheel
+
+
+class DebGoneError(EnvbuildError):
+    """A locked Debian file is no longer on any source."""
+
+
+@dataclass(frozen=True)
+class Deb:
+    name: str
+    version: str
+    archive: str
+    path: str
+    """From the root of the archive."""
+    size: int
+    sha256: str
+    seen: str
+    """A day on which the archive had it, by which a snapshot is found."""
+
+    @property
+    def file(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class BaseSystem:
+    python: str
+    """The interpreter's path in the image."""
+    python_version: str
+    glibc: str
+
+
+@dataclass(frozen=True)
+class BaseImage:
+    """The profile's own `base`. Its name stays in the profile, and its other variables in the image."""
+
+    digest: str
+    python: str
+    python_version: str
+    glibc: str
+    search_path: str
+    library_path: str
+
+
+@dataclass(frozen=True)
+class Lock:
+    inputs: Mapping[str, Any]
+    cuda: str | None
+    wheels: tuple[Wheel, ...]
+    installer: Wheel
+    """The uv that the Dockerfile installs with. It does not stay in the image."""
+    base: tuple[Deb, ...]
+    extras: tuple[Deb, ...]
+    notes: tuple[Note, ...] = ()
+    image: BaseImage | None = None
+    built: tuple[str, ...] = ()
+    """Packages whose wheels were built from source. Only the lock's own folder has those files."""
+
+    @property
+    def packages(self) -> dict[str, str]:
+        return {wheel.name: wheel.version for wheel in self.wheels}
+
+    @property
+    def debs(self) -> tuple[Deb, ...]:
+        return self.base + self.extras
+
+    @property
+    def own_wheels(self) -> list[Wheel]:
+        """Those that no index has, and that are therefore kept beside the lock."""
+        return [w for w in self.wheels if w.sha256 in self.inputs.get("wheels", ()) or w.name in self.built]
+
+    def system(self, profile: Profile) -> BaseSystem:
+        return system_of(profile, self.base, self.image)
+
+    def target(self, profile: Profile) -> Target:
+        return replace(profile.target, glibc=self.system(profile).glibc)
+
+    def changed_inputs(self, profile: Profile) -> list[str]:
+        """The settings in which the profile differs from the one that was locked."""
+        now = inputs_of(profile)
+        return sorted(key for key in {*now, *self.inputs} if now.get(key) != self.inputs.get(key))
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """Which pins may move although the profile does not force them to."""
+
+    python: bool = False
+    system: bool = False
+    packages: Collection[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.python or self.system or self.packages)
+
+
+def inputs_of(profile: Profile) -> dict[str, Any]:
+    """All of a profile that decides what is locked."""
+    hardware = profile.hardware
+    inputs = {
+        "python": profile.python,
+        "arch": hardware.arch.name,
+        "gpu": hardware.gpu and hardware.gpu.name,
+        "count": hardware.gpu and hardware.count,
+        "cuda": hardware.cuda,
+        "driver": hardware.driver,
+        "packages": list(profile.packages),
+        "wheels": [wheel.sha256 for wheel in profile.wheels],
+        "base": profile.base and fingerprint(profile.base),
+        "pytorch-index": profile.pytorch_index,
+        "apt": list(profile.apt),
+        "rules": profile.rules and fingerprint(profile.rules),
+        "waive": sorted(profile.waive),
+    }
+    return {key: value for key, value in inputs.items() if value}
+
+
+def system_of(profile: Profile, base: tuple[Deb, ...], image: BaseImage | None) -> BaseSystem:
+    if image:
+        return BaseSystem(image.python, image.python_version, image.glibc)
+    for deb in base:
+        if deb.name == f"python{profile.python}":
+            return BaseSystem(f"/usr/bin/{deb.name}", deb.version.partition("-")[0], profile.release.glibc)
+    raise UsageError(f"The lock has no Python {profile.python}.", "Run `envbuild lock --upgrade`.")
+
+
+def moves(old: Lock, new: Lock) -> list[str]:
+    """One line for each package that was added, removed or changed."""
+    lines = []
+    if old.image and new.image and old.image != new.image:
+        lines.append(f"base {old.image.digest} -> {new.image.digest}")
+    for before, after in ((old.wheels, new.wheels), (old.debs, new.debs)):
+        was, now = ({file.name: file.version for file in files} for files in (before, after))
+        for name in sorted({*was, *now}):
+            if was.get(name) != now.get(name):
+                lines.append(f"{name} {was.get(name, '(none)')} -> {now.get(name, '(removed)')}")
+    return lines

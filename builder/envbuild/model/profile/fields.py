@@ -1,0 +1,219 @@
+"""Validation of one profile file. Lists become dicts, so that a child can override one item."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from envbuild import compat
+from envbuild.base.errors import UsageError, suggest
+from envbuild.base.tomlfile import TomlFile, read_text
+from envbuild.model.profile.model import CPUS, FORMAT, LocalWheel
+from envbuild.model.profile.packages import read_package
+
+Settings = dict[str, Any]
+Reader = Callable[[Any], Any]
+
+MAX_SCRIPT_BYTES = 1 << 20
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_SECRET_NAME = re.compile(
+    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|APIKEY|(API|ACCESS|SECRET|PRIVATE|KAGGLE)_KEY)$", re.I
+)
+_SECRET_VALUE = re.compile(r"://[^/\s]*@|\bhf_[A-Za-z0-9]{30,}|\bgh[pousr]_[A-Za-z0-9]{30,}")
+_SWITCH = re.compile(r"[01]?|true|false", re.I)
+
+
+class _Invalid(Exception):
+    def __init__(self, cause: str, fix: str) -> None:
+        self.cause, self.fix = cause, fix
+        self.trail: list[str] = []
+
+
+@contextmanager
+def _at(step: str) -> Iterator[None]:
+    """Adds a key or list item to the trail that leads to a mistake."""
+    try:
+        try:
+            yield
+        except UsageError as error:
+            raise _Invalid(error.cause, error.fix) from None
+    except _Invalid as invalid:
+        invalid.trail.insert(0, step)
+        raise
+
+
+def read_settings(file: TomlFile) -> Settings:
+    readers: dict[str, Reader] = {
+        "format": _format,
+        "description": lambda value: _line(" ".join(_typed(value, str, 'text, as in "Two T4s"').split())),
+        "extends": _line,
+        "python": _python,
+        "base": _base,
+        "packages": lambda value: _packages(value, file.path.parent),
+        "pytorch-index": lambda value: _typed(value, bool, "true or false"),
+        "apt": _apt,
+        "checks": lambda value: _checks(value, file.path.parent),
+        "hardware": lambda value: _table(value, _HARDWARE, elsewhere=readers),
+        "env": lambda value: _env(value, elsewhere=readers),
+        "rules": _rules,
+        "waive": lambda value: {rule: _line(why) for rule, why in _typed(value, dict, "a table").items()},
+    }
+    try:
+        if "format" in file.data:  # First, because a later format may have keys that this one lacks.
+            _table({"format": file.data["format"]}, readers, elsewhere={})
+        if not file.data:
+            raise _Invalid("the profile is empty.", 'Start from a built-in one: extends = "cpu".')
+        return _table(file.data, readers, elsewhere=_HARDWARE)
+    except _Invalid as invalid:
+        raise file.error(invalid.cause, invalid.fix, *invalid.trail) from None
+
+
+def read_hardware(options: Mapping[str, object]) -> Settings:
+    """The same checks, for hardware that is given on the command line."""
+    try:
+        return _table(dict(options), _HARDWARE, elsewhere={})
+    except _Invalid as invalid:
+        raise UsageError(f"--{invalid.trail[0]}: {invalid.cause}", invalid.fix) from None
+
+
+def _table(value: Any, readers: Mapping[str, Reader], elsewhere: Mapping[str, Reader]) -> Settings:
+    settings: Settings = {}
+    for typed, item in _typed(value, dict, "a table, as in [hardware]").items():
+        key = typed.strip().lower().replace("_", "-")
+        with _at(typed):
+            if key in settings:
+                raise _Invalid(f"{key} is given twice.", "Keep one.")
+            if key not in readers:
+                move = "Move it under [hardware]." if key in _HARDWARE else "Move it above the first [table]."
+                raise _Invalid(f"unknown key {typed!r}.", move if key in elsewhere else suggest(key, readers))
+            settings[key] = readers[key](item)
+    return settings
+
+
+def _typed(value: Any, kind: type, wanted: str) -> Any:
+    if type(value) is not kind:
+        found = {"dict": "a table", "list": "a list", "str": "text"}.get(type(value).__name__) or str(
+            value
+        ).lower()
+        raise _Invalid(f"this cannot be {found}.", f"Write {wanted}.")
+    return value
+
+
+def _line(value: Any) -> str:
+    text: str = _typed(value, str, "text in quotes").strip()
+    if _CONTROL.search(text):
+        raise _Invalid("the text has a line break or control character.", "Keep it to one plain line.")
+    return text
+
+
+def _items(value: Any) -> Iterator[str]:
+    for item in _typed(value, list, 'a list, as in ["one", "two"]'):
+        if text := _line(_typed(item, str, "each item in quotes").replace("\t", " ")):
+            yield text
+
+
+def _format(value: Any) -> int:
+    if value != FORMAT:
+        raise _Invalid(f"this envbuild reads profile format {FORMAT}, not {value!r}.", "Upgrade envbuild.")
+    return FORMAT
+
+
+def _version(value: Any, example: str) -> str:
+    # TOML reads a bare 3.10 as 3.1, so only whole numbers may go without quotes.
+    text = str(value) if type(value) is int else _line(_typed(value, str, f'it in quotes, as in "{example}"'))
+    if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){0,2}", text):
+        raise _Invalid(f"{text!r} is not a version.", f'Write it as in "{example}".')
+    return text
+
+
+def _python(value: Any) -> str:
+    if not re.fullmatch(r"3\.(9|[1-9][0-9])", version := _version(value, "3.13")):
+        raise _Invalid(f"{version} is not a Python from 3.9 on.", 'Give two numbers, as in "3.13".')
+    return version
+
+
+def _base(value: Any) -> str:
+    from envbuild.oci.reference import Reference
+
+    Reference.parse(text := _line(value))
+    return text
+
+
+def _packages(value: Any, folder: Path) -> dict[str, set[str | LocalWheel]]:
+    by_name: dict[str, set[str | LocalWheel]] = {}
+    for text in _items(value):
+        with _at(text):
+            name, item = read_package(text, folder)
+            by_name.setdefault(name, set()).add(item)
+    return by_name
+
+
+def _apt(value: Any) -> dict[str, None]:
+    names: dict[str, None] = {}
+    for text in _items(value):
+        with _at(text):
+            if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", text.lower()):
+                fix = 'Write one name per item, as in "git". The lock chooses the version.'
+                raise _Invalid(f"{text!r} is not a Debian package name.", fix)
+            names[text.lower()] = None
+    return names
+
+
+def _checks(value: Any, folder: Path) -> dict[str, str]:
+    scripts: dict[str, str] = {}
+    for text in _items(value):
+        path = folder / text
+        with _at(text):
+            if not re.fullmatch(r"\w[\w.-]*\.py", path.name, re.ASCII) or path.name in scripts:
+                fix = "Give each script its own name of letters, digits, - and _, ending in .py."
+                raise _Invalid(f"{path.name!r} cannot name a check.", fix)
+            scripts[path.name] = read_text(path, MAX_SCRIPT_BYTES)
+    return scripts
+
+
+def _env(value: Any, elsewhere: Mapping[str, Reader]) -> dict[str, str]:
+    env: dict[str, str] = {}
+    for name, item in _typed(value, dict, "a table, as in [env]").items():
+        with _at(name):
+            if name in elsewhere or name in _HARDWARE:
+                raise _Invalid(f"{name} is a setting, not a variable.", "Move it out of [env].")
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                raise _Invalid(f"{name!r} cannot name a variable.", "Use letters, digits and _.")
+            text = str(item).lower() if type(item) in (bool, int) else _typed(item, str, "it in quotes")
+            _line(f"={text}=")
+            if _SECRET_VALUE.search(text) or (_SECRET_NAME.search(name) and not _SWITCH.fullmatch(text)):
+                fix = f"Pass it when you run: envbuild run PROFILE --env {name} -- COMMAND."
+                raise _Invalid(
+                    f"{name} looks like a credential, and anyone with the image could read it.", fix
+                )
+            env[name] = text
+    return env
+
+
+def _rules(value: Any) -> dict[str, Any]:
+    tables = [_typed(rule, dict, "each rule under [[rules]]") for rule in _typed(value, list, "[[rules]]")]
+    compat.load_rules(tables)
+    return {rule["id"]: rule for rule in tables}
+
+
+def _count(value: Any) -> int:
+    text = str(value).strip() if type(value) in (int, str) else ""
+    if not re.fullmatch(r"[1-9][0-9]?", text):
+        raise _Invalid(f"{value!r} is not a number of GPUs.", "Write a whole number from 1 to 99.")
+    return int(text)
+
+
+def _cpu(value: Any) -> str:
+    if (name := _line(value).lower()) not in CPUS:
+        raise _Invalid(f"unknown cpu {value!r}.", suggest(name, CPUS))
+    return name
+
+
+_HARDWARE: dict[str, Reader] = {
+    "gpu": lambda value: compat.find_gpu(_line(value)),
+    "count": _count,
+    "cuda": lambda value: _version(value, "12.8"),
+    "driver": lambda value: _version(value, "570"),
+    "cpu": _cpu,
+}

@@ -1,0 +1,1 @@
+"""Everything that speaks HTTP: package indexes, Debian's mirrors and registries."""

@@ -1,0 +1,162 @@
+"""Bringing a locked file into the cache, checked against its hash."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+from envbuild.base import cancellation
+from envbuild.base.cache import Cache
+from envbuild.base.errors import EnvbuildError
+from envbuild.base.files import chunks
+from envbuild.base.parallel import workers
+from envbuild.base.progress import Advance, Progress, ignore
+from envbuild.model.lock import Deb, DebGoneError
+from envbuild.model.wheel import Wheel
+from envbuild.net.http import Http, Missing, Unavailable
+from envbuild.net.packages import mirrors
+from envbuild.net.packages.indexes import WheelFinder
+from envbuild.net.packages.settings import IndexSettings, index_settings
+
+CONNECTIONS = 8
+# Small files wait on round trips, and large ones share the line. So the first go on beside the second,
+# which come few at a time and can be worked on as they arrive.
+_LARGE_BYTES, _LARGE_CONNECTIONS = 32 << 20, 4
+
+
+class WrongHashError(EnvbuildError):
+    """A source served other bytes than the lock names."""
+
+
+class Fetcher:
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self.http = Http(cache)
+        self._mutex = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.http.close()
+
+    @cached_property
+    def settings(self) -> IndexSettings:
+        return index_settings()
+
+    @cached_property
+    def _finder(self) -> WheelFinder:
+        return WheelFinder(self.http, self.settings)
+
+    @cached_property
+    def mirrors(self) -> dict[str, list[str]]:
+        return mirrors.mirrors()
+
+    def missing_bytes(self, files: Iterable[Wheel | Deb]) -> int:
+        return sum(file.size for file in files if not self.cache.file(file.sha256).exists())
+
+    def fetch_all(self, files: Sequence[Wheel | Deb], progress: Progress) -> list[Path]:
+        with self.fetching(sorted(files, key=lambda file: -file.size), progress) as jobs:
+            return [jobs[file.sha256].result() for file in files]
+
+    @contextmanager
+    def fetching(self, files: Sequence[Wheel | Deb], progress: Progress) -> Iterator[dict[str, Future[Path]]]:
+        """Starts them in this order, and gives their jobs by hash."""
+        with (
+            progress.bar("Downloading", self.missing_bytes(files)) as advance,
+            workers(CONNECTIONS) as small,
+            workers(_LARGE_CONNECTIONS) as large,
+        ):
+            yield {
+                file.sha256: (large if file.size > _LARGE_BYTES else small).submit(self.fetch, file, advance)
+                for file in files
+            }
+
+    def fetch(self, file: Wheel | Deb, advance: Advance = ignore, source: str = "") -> Path:
+        """The file's path in the cache. A copy that was there already is hashed again first."""
+        path = self.cache.file(file.sha256)
+        with self.cache.exclusive(file.sha256):
+            if path.exists():
+                with path.open("rb") as cached:
+                    if hashlib.file_digest(cached, "sha256").hexdigest() == file.sha256:
+                        return path
+                path.unlink()
+            failures: list[EnvbuildError] = []
+            for locate in [partial(str, source)] if source else self.sources(file):
+                try:
+                    self.cache.publish(self._download(locate(), file, advance), path)
+                    return path
+                except (Missing, Unavailable) as failure:
+                    failures.append(failure)
+        raise _nowhere(file, failures)
+
+    def adopt(self, url: str) -> tuple[str, int]:
+        """Caches a file whose index gives no hash, and returns its sha256 and size."""
+        draft, digest = self.cache.scratch() / "download", hashlib.sha256()
+        with draft.open("wb") as out:
+            for chunk in self.http.stream(url):
+                cancellation.check()
+                digest.update(chunk)
+                out.write(chunk)
+        size = draft.stat().st_size
+        self.cache.publish(draft, self.cache.file(digest.hexdigest()))
+        return digest.hexdigest(), size
+
+    def sources(self, file: Wheel | Deb) -> Iterable[Callable[[], str]]:
+        """One look-up for each place that may have the file."""
+        with self._mutex:  # The first thread reads the settings for all.
+            if isinstance(file, Wheel):
+                return self._finder.sources(file)
+            return [partial(str, url) for url in mirrors.deb_urls(file, self.mirrors)]
+
+    def _download(self, url: str, file: Wheel | Deb, advance: Advance) -> Path:
+        draft = self.cache.entry("partial", file.sha256)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        digest, size = hashlib.sha256(), 0
+        try:
+            with draft.open("a+b") as out:
+                out.seek(0)
+                for chunk in chunks(out):
+                    digest.update(chunk)
+                    size += len(chunk)
+                resumed = size
+                advance(size)
+                for chunk in self.http.stream(url, size) if size < file.size else ():
+                    cancellation.check()
+                    digest.update(chunk)
+                    out.write(chunk)
+                    advance(len(chunk))
+                    if (size := size + len(chunk)) > file.size:
+                        break
+        except (Missing, Unavailable):
+            advance(-size)
+            if not size:
+                draft.unlink()
+            raise
+        if (digest.hexdigest(), size) == (file.sha256, file.size):
+            return draft
+        draft.unlink()
+        advance(-size)
+        if resumed:  # The fault may lie in what an earlier run left.
+            return self._download(url, file, advance)
+        raise WrongHashError(
+            f"{file.file} from {url} is not the locked file: it has sha256 {digest.hexdigest()} after "
+            f"{size} bytes, and the lock has {file.sha256} and {file.size}.",
+            "Nothing of it was kept. Use another source, or restore the lock if it was edited.",
+        )
+
+
+def _nowhere(file: Wheel | Deb, failures: list[EnvbuildError]) -> EnvbuildError:
+    cause = "\n  ".join([f"{file.file} is on none of the sources:", *(error.cause for error in failures)])
+    if isinstance(file, Deb) and failures and isinstance(failures[0], Missing):
+        fix = "Mirrors drop old files. `envbuild make` without --locked re-pins the OS packages."
+        return DebGoneError(cause, fix)
+    if unavailable := [error for error in failures if isinstance(error, Unavailable)]:
+        return EnvbuildError(cause, unavailable[0].fix)
+    if isinstance(file, Deb):
+        return EnvbuildError(cause, "Set ENVBUILD_DEBIAN_MIRROR to a Debian mirror.")
+    return EnvbuildError(cause, "Add an index or folder that has it to your uv or pip settings.")

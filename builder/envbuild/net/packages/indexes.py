@@ -1,0 +1,100 @@
+"""Where a locked wheel can be had: find-links, then simple indexes, then PyTorch's."""
+
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from html.parser import HTMLParser
+from urllib.parse import unquote, urljoin, urlsplit
+
+from envbuild.model.wheel import Wheel
+from envbuild.net.http import Http, Missing, Unavailable, local_path
+from envbuild.net.packages.settings import IndexSettings, torch_index
+
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+
+
+class WheelFinder:
+    def __init__(self, http: Http, settings: IndexSettings) -> None:
+        self._http, self._settings = http, settings
+        self._flat: dict[str, dict[str, str]] = {}
+        self._mutex = threading.Lock()
+
+    def sources(self, wheel: Wheel) -> Iterator[Callable[[], str]]:
+        """One look-up for each source. It returns a URL, or raises Missing or Unavailable."""
+        for page in pages(self._settings, wheel.name):
+            yield partial(self._find, page, wheel.file.lower())
+        if self._settings.indexes and wheel.torch_build:
+            yield partial(self._find, f"{torch_index(wheel.torch_build)}/{wheel.name}/", wheel.file.lower())
+
+    def _find(self, page: str, name: str) -> str:
+        if page in self._settings.find_links:  # One page for all wheels, so it is read once.
+            with self._mutex:
+                if page not in self._flat:
+                    self._flat[page] = _by_name(links(self._http, page))
+            listed = self._flat[page]
+        else:
+            listed = _by_name(links(self._http, page, name))
+        if name not in listed:
+            raise Missing(f"{page} does not list it.")
+        return with_login_of(page, listed[name])
+
+
+def pages(settings: IndexSettings, package: str) -> list[str]:
+    """Every place in the user's settings that may list a package's files."""
+    return [*settings.find_links, *(f"{index.rstrip('/')}/{package}/" for index in settings.indexes)]
+
+
+def with_login_of(page: str, url: str) -> str:
+    """`url` with the page's login, but only if it is on the very same server."""
+    source, target = urlsplit(page), urlsplit(url)
+    if (source.scheme, source.netloc.rpartition("@")[2]) == (target.scheme, target.netloc):
+        return target._replace(netloc=source.netloc).geturl()
+    return url
+
+
+def file_name(url: str) -> str:
+    return unquote(urlsplit(url).path.rpartition("/")[2])
+
+
+def _by_name(urls: list[str]) -> dict[str, str]:
+    return {file_name(url).lower(): url for url in reversed(urls)}
+
+
+def links(http: Http, page: str, having: str = "") -> list[str]:
+    """A page can list thousands of files. Those without `having` in lower case may be left out unparsed."""
+    if path := local_path(page):
+        path = path.absolute()
+        listing = path / "index.html" if path.is_dir() else path
+        beside = [file.as_uri() for file in path.iterdir()] if path.is_dir() else []
+        text = listing.read_text(encoding="utf-8", errors="replace") if listing.is_file() else ""
+        return beside + _anchors(text, listing.as_uri())
+    response = http.page(page, _ACCEPT)
+    try:
+        if "json" in response.headers.get("Content-Type", ""):
+            found = [
+                urljoin(response.url, file["url"]) + (f"#sha256={sha256}" if sha256 else "")
+                for file in response.json()["files"]
+                if having in unquote(file["url"]).lower()
+                for sha256 in [file.get("hashes", {}).get("sha256")]
+            ]
+        else:
+            found = _anchors(response.content.decode(errors="replace"), response.url, having)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Unavailable(f"{page} is not a package index.", "Check its URL.") from None
+    return [link for link in found if local_path(link) is None]
+
+
+def _anchors(html: str, base: str, having: str = "") -> list[str]:
+    found = []
+
+    class Collector(HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            nonlocal base
+            if tag in ("a", "base") and (href := dict(attrs).get("href")):
+                if tag == "base":
+                    base = urljoin(base, href)
+                elif having in unquote(href).lower():
+                    found.append(urljoin(base, href))
+
+    Collector().feed(html)
+    return found

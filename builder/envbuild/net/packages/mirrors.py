@@ -1,0 +1,79 @@
+"""Where Debian's files can be had: a configured mirror, the host's own, then Debian's snapshots."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from envbuild.model.lock import Deb
+
+MAIN, SECURITY = "debian", "debian-security"
+SNAPSHOT = "https://snapshot.debian.org/archive"
+
+_SUITE = re.compile(r"(buster|bullseye|bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable)(-\w+)?")
+
+
+def mirrors(apt_folder: Path = Path("/etc/apt")) -> dict[str, list[str]]:
+    """Root URLs for each of the two archives, best first."""
+    found: dict[str, list[str]] = {MAIN: [], SECURITY: []}
+    if main := os.environ.get("ENVBUILD_DEBIAN_MIRROR", "").rstrip("/"):
+        found = {MAIN: [main], SECURITY: [f"{main}-security"]}
+    else:
+        for url, suite in _host_sources(apt_folder):
+            found[SECURITY if suite.endswith("-security") else MAIN].append(url.rstrip("/"))
+    if security := os.environ.get("ENVBUILD_DEBIAN_SECURITY_MIRROR", "").rstrip("/"):
+        found[SECURITY] = [security]
+    return {archive: list(dict.fromkeys(urls)) for archive, urls in found.items()}
+
+
+def snapshots(archive: str, day: str) -> list[str]:
+    """The archive as it was at the end and at the start of a day. A file seen that day is in one."""
+    base = os.environ.get("ENVBUILD_DEBIAN_SNAPSHOT", SNAPSHOT).rstrip("/")
+    return [f"{base}/{archive}/{day.replace('-', '')}T{time}Z" for time in ("235959", "000000") if base]
+
+
+def deb_urls(deb: Deb, known: dict[str, list[str]]) -> list[str]:
+    return [f"{root}/{quote(deb.path)}" for root in (*known[deb.archive], *snapshots(deb.archive, deb.seen))]
+
+
+def _host_sources(apt_folder: Path) -> Iterator[tuple[str, str]]:
+    """The URL and suite of each apt source that is Debian's own, not a vendor's or Ubuntu's."""
+    parts = apt_folder / "sources.list.d"
+    for path in (
+        *apt_folder.glob("sources.list"),
+        *sorted([*parts.glob("*.list"), *parts.glob("*.sources")]),
+    ):
+        for source in _stanzas(path):
+            signer = source.get("signed-by", "debian-archive")
+            if "deb" not in source.get("types", "").split() or source.get("enabled") == "no":
+                continue
+            if "main" not in source.get("components", "").split() or "debian-archive" not in signer:
+                continue
+            for url in _expand(source.get("uris", "").split()):
+                yield from ((url, s) for s in source.get("suites", "").split() if _SUITE.fullmatch(s))
+
+
+def _stanzas(path: Path) -> Iterator[dict[str, str]]:
+    if not os.access(path, os.R_OK):
+        return
+    lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
+    if path.suffix == ".sources":
+        from debian.deb822 import Deb822
+
+        for stanza in Deb822.iter_paragraphs(lines, use_apt_pkg=False):
+            yield {key.lower(): value for key, value in stanza.items()}
+        return
+    for line in lines:
+        if match := re.match(r"\s*(deb)\s+(?:\[([^]]*)\]\s*)?(\S+)\s+(\S+)\s+([^#]*)", line):
+            options = dict(option.partition("=")[::2] for option in (match[2] or "").split())
+            yield options | {"types": match[1], "uris": match[3], "suites": match[4], "components": match[5]}
+
+
+def _expand(urls: list[str]) -> Iterator[str]:
+    """Cloud images name a file that lists the mirrors."""
+    for url in urls:
+        if url.startswith("mirror+file:") and os.access(path := url.removeprefix("mirror+file:"), os.R_OK):
+            yield from re.findall(r"^https?://\S+", Path(path).read_text(encoding="utf-8"), re.MULTILINE)
+        elif url.startswith(("http://", "https://", "file:")):
+            yield url

@@ -1,0 +1,111 @@
+"""Answering a registry's challenge, with a password or with tokens that are renewed as they age."""
+
+import base64
+import re
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlencode
+from urllib.request import parse_http_list
+
+from envbuild.base.errors import EnvbuildError
+from envbuild.net.registry.logins import Login, find_login
+
+Scopes = tuple[str, ...]
+Ask = Callable[[str, Mapping[str, str], bytes | None], Mapping[str, Any] | None]
+"""Sends headers, and perhaps a form, to a token service. Gives its answer, or None if it refuses."""
+
+_DEFAULT_LIFETIME = 60
+
+
+class Denied(EnvbuildError):
+    """The registry wants a login, or another one."""
+
+
+class Authorizer:
+    def __init__(self, host: str, ask: Ask) -> None:
+        self._host = host
+        self._ask = ask
+        self._mutex = threading.Lock()
+        self._login = Login()
+        self._scheme = ""
+        self._challenge: Mapping[str, str] = {}
+        self._tokens: dict[Scopes, tuple[str, float]] = {}
+        self._secrets: list[str] = []
+
+    def header(self, scopes: Scopes) -> str | None:
+        """The value of `Authorization`, once the registry has asked for one."""
+        with self._mutex:
+            if self._scheme != "bearer":
+                return self._basic() if self._scheme else None
+            if scopes not in self._tokens or time.time() >= self._tokens[scopes][1]:
+                self._tokens[scopes] = self._new_token(scopes)
+            return self._tokens[scopes][0]
+
+    def refused(self, scopes: Scopes, used: str | None, challenge: str) -> None:
+        """Takes note of a 401. The login is read again, since those from helpers expire too."""
+        with self._mutex:
+            current = self._tokens.get(scopes, (None,))[0] if self._scheme == "bearer" else self._basic()
+            if used != current:  # Another thread has seen to it.
+                return
+            self._tokens.pop(scopes, None)
+            self._login = find_login(self._host)
+            self._secrets += [self._login.password, self._login.identity_token]
+            self._secrets.append((self._basic() or "").removeprefix("Basic "))
+            if bearer := re.search(r"(?:^|,)\s*bearer\s+(.*)", challenge, re.IGNORECASE):
+                pairs = (item.partition("=") for item in parse_http_list(bearer[1]))
+                fields = {key.strip().lower(): value.strip().strip('"') for key, _, value in pairs}
+                self._scheme, self._challenge = "bearer", fields
+            elif not self._scheme:
+                self._scheme = "basic"
+
+    def denial(self, what: str) -> Denied:
+        if self._login.password or self._login.identity_token:
+            return Denied(
+                f"{self._host} refused your login for {what}.",
+                f"Check the name, and that the account has access. `docker login {self._host}` renews it.",
+            )
+        return Denied(
+            f"{self._host} wants a login for {what}, or has no such repository.",
+            self._login.trouble or f"Check the name, and run `docker login {self._host}`.",
+        )
+
+    def scrub(self, text: str) -> str:
+        """A server's words, less any secret that it repeats."""
+        for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+    def _basic(self) -> str | None:
+        pair = f"{self._login.user}:{self._login.password}".encode()
+        return f"Basic {base64.b64encode(pair).decode()}" if self._login.password else None
+
+    def _new_token(self, scopes: Scopes) -> tuple[str, float]:
+        asked = time.time()
+        answer = self._request_token(scopes)
+        if answer is None and (login := find_login(self._host)) != self._login:
+            self._login = login
+            self._secrets += [login.password, login.identity_token]
+            answer = self._request_token(scopes)
+        token = answer and (answer.get("token") or answer.get("access_token"))
+        if not (answer and isinstance(token, str) and re.fullmatch(r"[!-~]+", token)):
+            raise self.denial(" and ".join(scope.split(":")[1] for scope in scopes))
+        self._secrets.append(token)
+        lifetime = answer.get("expires_in")
+        lifetime = lifetime if isinstance(lifetime, int) and lifetime > 0 else _DEFAULT_LIFETIME
+        return f"Bearer {token}", asked + lifetime * 0.75
+
+    def _request_token(self, scopes: Scopes) -> Mapping[str, Any] | None:
+        realm, service = self._challenge.get("realm") or "", self._challenge.get("service")
+        # Some registries have a scope of their own, as ECR Public has "aws".
+        special = [x for x in (self._challenge.get("scope") or "").split() if not x.startswith("repository:")]
+        fields = [("service", service)] if service else []
+        if refresh := self._login.identity_token:
+            fields += [("grant_type", "refresh_token"), ("refresh_token", refresh)]
+            fields += [("client_id", "envbuild"), ("scope", " ".join([*scopes, *special]))]
+            form = {"Content-Type": "application/x-www-form-urlencoded"}
+            return self._ask(realm, form, urlencode(fields).encode())
+        query = urlencode([*fields, *(("scope", scope) for scope in (*scopes, *special))])
+        headers = {"Authorization": basic} if (basic := self._basic()) else {}
+        return self._ask(f"{realm}{'&' if '?' in realm else '?'}{query}", headers, None)

@@ -1,0 +1,1 @@
+"""The code that runs inside an environment. The host packs it as data, and never imports it."""

@@ -1,6 +1,0 @@
-"""Profiles: what a user asks for, found, validated and merged with what it extends."""
-
-from envbuild.profile.load import available, load
-from envbuild.profile.model import CPUS, Hardware, Profile
-
-__all__ = ["CPUS", "Hardware", "Profile", "available", "load"]

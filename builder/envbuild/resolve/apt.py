@@ -1,0 +1,143 @@
+"""Resolving Debian packages with a private apt, which checks the archive's signatures."""
+
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from envbuild.base import debfile
+from envbuild.base.errors import EnvbuildError, UnsatisfiableError
+from envbuild.base.progress import Progress
+from envbuild.compat.platforms import Arch, Release
+from envbuild.model.lock import Deb, DebGoneError
+from envbuild.net.packages.fetcher import Fetcher
+from envbuild.net.packages.mirrors import MAIN, SECURITY, snapshots
+
+HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+# Of the host's settings, only those about reaching a mirror. None of them weakens a signature check.
+_INHERITED = re.compile(r"Acquire::(https?::|Check-Valid-Until|Check-Date|Retries|ForceIPv)", re.IGNORECASE)
+_URI_LINE = re.compile(r"^'[^']*/(pool/[^']+)' ([^_ ]+)_(\S+)_\w+\.deb (\d+) ?(\S*)$", re.MULTILINE)
+
+
+class Apt:
+    def __init__(
+        self, fetcher: Fetcher, release: Release, arch: Arch, keyring: Deb | None, progress: Progress
+    ) -> None:
+        """`keyring` is a locked debian-archive-keyring, for hosts whose own is missing or old."""
+        self._fetcher = fetcher
+        self._release = release
+        self._arch = arch
+        self._keyring = keyring
+        self._progress = progress
+        self._today = datetime.now(UTC).date().isoformat()
+
+    def install(self, wanted: Iterable[str], installed: Sequence[Deb] = ()) -> dict[str, Deb]:
+        """What apt would fetch to add `wanted` to `installed`: new packages, and upgrades it cannot avoid."""
+        paths = self._fetcher.fetch_all(installed, self._progress)
+        stanzas = [debfile.installed_stanza(debfile.control_files(path)["control"]) for path in paths]
+        (self._folder / "status").write_text("\n".join(stanzas), encoding="utf-8")
+        flags = ["--print-uris", "--yes", "--no-remove", *(["--fix-broken"] if installed else [])]
+        result = self._run(self._folder, "install", *flags, "--", *wanted)
+        if result.returncode:
+            said = result.stdout.partition("Building dependency tree...")[2] + result.stderr
+            raise UnsatisfiableError(
+                f"apt cannot install that on Debian {self._release.suite}:\n{said.strip()}",
+                "Correct the profile's apt list. Only Debian's main component is searched.",
+            )
+        debs = {}
+        for path, name, version, size, checksum in _URI_LINE.findall(result.stdout):
+            archive = SECURITY if path.startswith("pool/updates/") else MAIN
+            if not checksum.startswith("SHA256:"):
+                raise EnvbuildError(
+                    f"The mirror lists no sha256 for {name}.", "Use a complete Debian mirror."
+                )
+            sha256 = checksum.removeprefix("SHA256:")
+            debs[name] = Deb(name, unquote(version), archive, unquote(path), int(size), sha256, self._today)
+        return debs
+
+    @cached_property
+    def _folder(self) -> Path:
+        """apt's settings and freshly verified package lists."""
+        if not shutil.which("apt-get"):
+            raise EnvbuildError(
+                "Locking Debian packages needs apt-get, which this machine lacks.",
+                "Lock on Debian or Ubuntu and commit images/. Building from that lock needs no apt.",
+            )
+        self._progress.note(f"Reading Debian {self._release.suite}'s package lists")
+        folder = self._fetcher.cache.scratch()
+        for name in ("empty", "lists/partial", "archives/partial"):
+            (folder / name).mkdir(parents=True)
+        (folder / "status").touch()
+        (folder / "sources.list").write_text(self._sources(folder), encoding="utf-8")
+        (folder / "apt.conf").write_text(self._settings(folder), encoding="utf-8")
+        result = self._run(folder, "update")
+        if result.returncode:
+            raise EnvbuildError(
+                f"apt could not read and verify Debian's package lists:\n{result.stderr.strip()}",
+                "Check the network, or set ENVBUILD_DEBIAN_MIRROR to a Debian mirror.",
+            )
+        return folder
+
+    def _sources(self, folder: Path) -> str:
+        keyrings = [HOST_KEYRING] if HOST_KEYRING.exists() else []
+        if self._keyring:
+            with suppress(DebGoneError):  # Then this is the run that pins a newer one.
+                keyrings.append(self._unpack_keyring(self._keyring, folder))
+        if not keyrings:
+            raise EnvbuildError("Debian's signing keys are missing.", "Install debian-archive-keyring.")
+        lines = []
+        for archive, suffix in ((MAIN, ""), (MAIN, "-updates"), (SECURITY, "-security")):
+            roots = [*self._fetcher.mirrors[archive], *snapshots(archive, self._today)]
+            if not roots:
+                raise EnvbuildError(f"No mirror of {archive} is known.", "Set ENVBUILD_DEBIAN_MIRROR.")
+            signed_by = ",".join(str(path).replace("%", "%25").replace(" ", "%20") for path in keyrings)
+            lines.append(f"deb [signed-by={signed_by}] {roots[0]} {self._release.suite}{suffix} main\n")
+        return "".join(lines)
+
+    def _unpack_keyring(self, deb: Deb, folder: Path) -> Path:
+        with (
+            debfile.part(self._fetcher.fetch(deb), "data") as data,
+            tarfile.open(fileobj=data, mode="r|") as tar,
+        ):
+            for member in tar:
+                if member.isfile() and Path(member.name).stem == HOST_KEYRING.stem:
+                    content = tar.extractfile(member)
+                    (folder / HOST_KEYRING.name).write_bytes(content.read() if content else b"")
+        return folder / HOST_KEYRING.name
+
+    def _settings(self, folder: Path) -> str:
+        settings = {
+            **dict.fromkeys(("Dir::Etc::parts", "Dir::Etc::sourceparts"), folder / "empty"),
+            **dict.fromkeys(("Dir::Etc::preferencesparts", "Dir::Etc::trustedparts"), folder / "empty"),
+            **dict.fromkeys(("Dir::Etc::main", "Dir::Etc::preferences", "Dir::Etc::trusted"), os.devnull),
+            **dict.fromkeys(("Dir::State", "Dir::Cache", "Dir::Log"), folder),
+            **dict.fromkeys(("APT::Architecture", "APT::Architectures::"), self._arch.debian),
+            "Dir::Etc::sourcelist": folder / "sources.list",
+            "Dir::State::status": folder / "status",
+            "APT::Install-Recommends": "false",
+            "APT::Cmd::Pattern-Only": "true",
+            "APT::Update::Error-Mode": "any",
+            "APT::Sandbox::User": "root",
+            "Acquire::Languages": "none",
+            "Acquire::ForceHash": "SHA256",
+            "Acquire::Retries": "3",
+            "Debug::NoLocking": "true",
+        }
+        host = subprocess.run(["apt-config", "dump"], capture_output=True, text=True, check=False).stdout
+        lines = [f'{name} "{value}";' for name, value in settings.items()]
+        return "\n".join([*lines, *filter(_INHERITED.match, host.splitlines()), ""])
+
+    @staticmethod
+    def _run(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
+        env = {**os.environ, "APT_CONFIG": str(folder / "apt.conf"), "LC_ALL": "C"}
+        return subprocess.run(
+            ["apt-get", "-q", *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )

@@ -1,0 +1,72 @@
+"""Locking the Debian packages of an image."""
+
+from collections.abc import Collection
+
+from envbuild.base.progress import Progress
+from envbuild.model.lock import Deb, Lock, Upgrade
+from envbuild.model.lock_file import shipped_locks
+from envbuild.model.profile import Profile
+from envbuild.net.packages.fetcher import Fetcher
+from envbuild.resolve.apt import Apt
+
+Debs = tuple[Deb, ...]
+
+
+def lock_system(
+    profile: Profile,
+    previous: Lock | None,
+    upgrade: Upgrade,
+    fetcher: Fetcher,
+    progress: Progress,
+) -> tuple[Debs, Debs]:
+    """The base that all profiles of this Python share, and what the profile's `apt` adds to it.
+
+    A first lock starts from the base of a shipped one, so that the images share that layer.
+    """
+    shipped = list(shipped_locks())
+    keyrings = [deb for lock in shipped for deb in lock.base if deb.name == "debian-archive-keyring"]
+    keyring = max(keyrings, key=lambda deb: deb.version, default=None)
+    apt = Apt(fetcher, profile.release, profile.hardware.arch, keyring, progress)
+
+    candidates = [previous, *shipped] if previous else shipped
+    start = next(
+        (lock for lock in candidates if not {"python", "arch", "base"} & {*lock.changed_inputs(profile)}),
+        None,
+    )
+    old = _by_name(start.debs) if start else {}
+    named = sorted(
+        name for name in upgrade.packages if name in old and not (start and name in start.packages)
+    )
+    if start is None or upgrade.system:
+        base = apt.install(profile.release.base_packages)
+        both = apt.install([*profile.release.base_packages, *profile.apt]) if profile.apt else base
+    elif "apt" not in start.changed_inputs(profile) and not named:
+        return start.base, start.extras
+    else:
+        base = _by_name(start.base)
+        both = _add(apt, profile.apt, named, base, _by_name(start.extras) if start is previous else {})
+
+    # An unchanged file keeps its entry, and so the day it was seen.
+    debs = [
+        old[name] if name in old and old[name].sha256 == deb.sha256 else deb
+        for name, deb in sorted(both.items())
+    ]
+    return tuple(deb for deb in debs if deb.name in base), tuple(deb for deb in debs if deb.name not in base)
+
+
+def _add(
+    apt: Apt, wanted: Collection[str], upgrades: list[str], base: dict[str, Deb], old_extras: dict[str, Deb]
+) -> dict[str, Deb]:
+    """The base with `wanted` on top. Extras that are still needed keep their versions."""
+    names = [*(name for name in wanted if name not in base), *(name for name in upgrades if name in base)]
+    if not names:
+        return base
+    fresh = apt.install(names, list(base.values()))
+    kept = {name: deb for name, deb in old_extras.items() if name in fresh and name not in upgrades}
+    if all(fresh[name].sha256 == deb.sha256 for name, deb in kept.items()):
+        return base | fresh
+    return base | kept | apt.install([n for n in names if n not in kept], [*base.values(), *kept.values()])
+
+
+def _by_name(debs: Debs) -> dict[str, Deb]:
+    return {deb.name: deb for deb in debs}

@@ -1,0 +1,1 @@
+"""The runners that submit jobs to Slurm and Kubernetes."""

@@ -1,3 +1,0 @@
-"""The packages that envbuild is about."""
-
-STACK = ("torch", "bitsandbytes", "transformers", "peft", "accelerate")

@@ -1,1 +1,0 @@
-"""The jobs behind the command line, the nox sessions and the Python API."""

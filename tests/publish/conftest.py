@@ -1,0 +1,1 @@
+from support.registry_fixtures import *  # noqa: F403

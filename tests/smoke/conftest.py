@@ -1,8 +1,0 @@
-import pytest
-
-from smoke.support import Suite
-
-
-@pytest.fixture
-def suite(tmp_path):
-    return Suite(tmp_path)
