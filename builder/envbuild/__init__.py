@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from envbuild.api.install_here import install_here as install_here
     from envbuild.api.list import list_profiles as list_profiles
     from envbuild.api.lock import lock_profile as lock_profile
-    from envbuild.api.push import pull as pull
-    from envbuild.api.push import push as push
-    from envbuild.api.push import verify as verify
+    from envbuild.api.publish import pull as pull
+    from envbuild.api.publish import push as push
+    from envbuild.api.publish import verify as verify
     from envbuild.api.result import Result as Result
     from envbuild.api.run import run as run
     from envbuild.api.run import run_in_venv as run_in_venv
@@ -56,14 +56,14 @@ _HOMES = {
     "make": "api.smoke",
     "make_bundle": "api.bundle",
     "prune_cache": "api.cache",
-    "pull": "api.push",
-    "push": "api.push",
+    "pull": "api.publish",
+    "push": "api.publish",
     "render_jobs": "api.fleet",
     "run": "api.run",
     "run_in_venv": "api.run",
     "smoke": "api.smoke",
     "smoke_fleet": "api.fleet",
-    "verify": "api.push",
+    "verify": "api.publish",
 }
 __all__ = ["EnvbuildError", "UsageError", *_HOMES]
 

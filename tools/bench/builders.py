@@ -14,14 +14,13 @@ from bench.measure import ENVBUILD, Meter, Sample, call
 from envbuild import load_profile
 from envbuild.base.cache import Cache
 from envbuild.base.progress import SILENT
-from envbuild.image import context as render
 from envbuild.image.native.build import build_base
 from envbuild.image.plan import make_plan
+from envbuild.model.lock_file import stored
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.oci.archive import archive
 from envbuild.oci.store import LayerStore
-from envbuild.resolve.folder import stored
 
 CONTENDERS = {
     "envbuild": contenders.envbuild,
@@ -75,7 +74,7 @@ def _prepare(project: Path, name: str) -> Path:
             file.writelines(archive(base, "envbuild-base:bench", store, SILENT))
     # PyTorch's own builds lie beside the lock, where every builder looks first.
     with Cache(project / "builds") as cache, Fetcher(cache) as fetcher:
-        for path, wheel in render.downloads(plan).items():
+        for path, wheel in plan.context_downloads.items():
             if isinstance(wheel, Wheel) and wheel.torch_build:
                 (project / "images/subject" / path).hardlink_to(fetcher.fetch(wheel))
     return project

@@ -1,28 +1,12 @@
-"""Writing a first profile, from options, from a project's files, or from this machine."""
+"""`envbuild init`."""
 
-import os
-import platform
-import re
-from dataclasses import replace
 from pathlib import Path
 
-import tomlkit
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-from envbuild import compat
-from envbuild.base import files, locations
-from envbuild.base.errors import UsageError, explained
-from envbuild.base.packages import STACK, requirement_name
+from envbuild.base.errors import explained
+from envbuild.base.files import PathLike
 from envbuild.base.progress import SILENT, Progress
-from envbuild.compat.platforms import RELEASES
-from envbuild.host import nvidia
-from envbuild.model import profile as profiles
-from envbuild.model.profile import CPUS, Hardware, Profile
-from envbuild.model.profile.fields import read_hardware
-from envbuild.resolve.project_files import Imported, read_project
-
-SCHEMA = "profile.schema.json"
-_FOR_THE_SUITE = ("torch", "bitsandbytes")
+from envbuild.model.profile import Profile, load
+from envbuild.resolve.new_profile import write_profile
 
 
 def init(
@@ -34,85 +18,11 @@ def init(
     driver: str | None = None,
     cpu: str | None = None,
     python: str | None = None,
-    source: str | os.PathLike[str] | None = None,
+    source: PathLike | None = None,
     progress: Progress = SILENT,
 ) -> Profile:
     """Writes `profiles/NAME.toml`. With neither `gpu` nor `cpu`, the hardware is this machine's."""
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
-        raise UsageError(f"{name!r} cannot name a profile.", "Use letters, digits, - and _.")
-    path = Path("profiles", f"{name.lower().removesuffix('.toml')}.toml")
+    options = {"gpu": gpu, "count": count, "cuda": cuda, "driver": driver, "cpu": cpu}
+    given = {key: value for key, value in options.items() if value is not None}
     with explained():
-        if (taken := profiles.available().get(path.stem)) and taken.parent == path.parent:
-            raise UsageError(f"{taken} exists already.", "Edit it, or choose another name.")
-        imported = read_project(Path(source), path.parent) if source else Imported()
-        given = {"gpu": gpu, "count": count, "cuda": cuda, "driver": driver, "cpu": cpu}
-        found = {} if gpu or cpu else _this_machine()
-        hardware = Hardware(**read_hardware(found | {key: v for key, v in given.items() if v is not None}))
-        if hardware.gpu:
-            hardware = replace(hardware, cuda=hardware.cuda or imported.cuda)
-            compat.check_hardware(hardware.gpu, hardware.cuda, hardware.driver, hardware.arch.name)
-        elif cuda or driver or count:
-            raise UsageError("--cuda, --driver and --count need a GPU.", "Name one, as in --gpu T4.")
-
-        files.write(path, _text(hardware, _python(python, imported), imported).encode())
-        files.write(path.with_name(SCHEMA), (locations.shipped("profiles") / SCHEMA).read_bytes())
-        for line in imported.left_out:
-            progress.note(f"Left out: {line}")
-        return profiles.load(path)
-
-
-def _this_machine() -> dict[str, object]:
-    info = Path("/proc/cpuinfo")
-    words = set(info.read_text().split()) if info.exists() else set()
-    xeon = {CPUS["xeon"].vendor, *CPUS["xeon"].flags} <= words
-    found: dict[str, object] = {"cpu": "arm64" if platform.machine() in ("aarch64", "arm64") else "avx2"}
-    if cards := nvidia.cards()[0]:
-        return found | {"gpu": cards[0].name, "count": cards.count(cards[0]), "driver": cards[0].driver}
-    return {"cpu": "xeon"} if xeon else found
-
-
-def _python(asked: str | None, imported: Imported) -> str:
-    try:
-        fitting = [v for v in RELEASES if f"{v}.99" in SpecifierSet(imported.requires_python)]
-    except InvalidSpecifier:
-        raise UsageError(f"requires-python is {imported.requires_python!r}.", "Correct it.") from None
-    if chosen := next((version for version in ([asked] if asked else fitting) if version in RELEASES), None):
-        return chosen
-    fix = f"Pass --python {' or '.join(RELEASES)}. For another, then set python and base in the profile."
-    raise UsageError(f"envbuild's own base has no Python {asked or imported.requires_python}.", fix)
-
-
-def _text(hardware: Hardware, python: str, imported: Imported) -> str:
-    named = set(map(requirement_name, imported.packages))
-    missing = [name for name in _FOR_THE_SUITE if name not in named]
-    packages = tomlkit.array()
-    packages.extend([*imported.packages, *missing] if imported.packages else STACK)
-
-    document = tomlkit.parse(f"#:schema ./{SCHEMA}\n")
-    document["description"] = str(hardware)
-    document["python"] = python
-    document.add(tomlkit.nl())
-    document.add(
-        tomlkit.comment("Leave versions open where you can: the lock takes the newest that work together.")
-    )
-    document["packages"] = packages.multiline(True)
-    for line in imported.left_out:
-        document.add(tomlkit.comment(f"Left out: {''.join(filter(str.isprintable, line))}"))
-    document.add(tomlkit.comment('apt = ["git"]'))
-
-    table = tomlkit.table()
-    if hardware.gpu:
-        table.update(gpu=hardware.gpu.name, count=hardware.count)
-        table["count"].comment("the fewest that a machine must have")
-        for key, value, example, about in (
-            ("cuda", hardware.cuda, "12.8", "follows from gpu and driver if left out"),
-            ("driver", hardware.driver, "570", "the oldest driver that must work"),
-        ):
-            if value:
-                table[key] = tomlkit.string(value).comment(about)
-            else:
-                table.add(tomlkit.comment(f'{key} = "{example}" # {about}'))
-    if hardware.cpu != Hardware.cpu or not hardware.gpu:
-        table["cpu"] = tomlkit.string(hardware.cpu).comment(f"one of {', '.join(CPUS)}")
-    document["hardware"] = table
-    return tomlkit.dumps(document) + '\n# [env]\n# TOKENIZERS_PARALLELISM = "false"\n'
+        return load(write_profile(name, given, python, Path(source) if source else None, progress))

@@ -1,16 +1,13 @@
-"""The profiles that can be named here, and how far each has been verified on this machine."""
+"""`envbuild list`."""
 
-import json
 from dataclasses import dataclass, field
-from typing import Any
 
-from envbuild.api.result import Result
-from envbuild.base import files
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError, explained
-from envbuild.image.plan import Plan, make_plan
-from envbuild.model import profile as profiles
-from envbuild.resolve.folder import stored
+from envbuild.image.plan import make_plan
+from envbuild.model.lock_file import stored
+from envbuild.model.profile import available, load
+from envbuild.runtime import verdicts
 
 
 @dataclass(frozen=True)
@@ -27,35 +24,23 @@ class Listed:
 
 
 def list_profiles() -> list[Listed]:
+    """The profiles that can be named here, and how far each has been verified on this machine."""
+    listed = []
     with explained(), Cache() as cache:
-        return [_describe(name, cache) for name in profiles.available()]
-
-
-def record_verdict(cache: Cache, plan: Plan, result: Result) -> None:
-    files.write(cache.entry("reports", f"{plan.key}.json"), json.dumps(result.to_json(), indent=2).encode())
-
-
-def failed_audit(cache: Cache, plan: Plan) -> bool:
-    """A passing suite must not wipe out such a record."""
-    checks = _recorded(cache, plan).get("checks", ())
-    return any(check["id"].startswith("audit.") and check["status"] == "failed" for check in checks)
-
-
-def _recorded(cache: Cache, plan: Plan) -> dict[str, Any]:
-    try:
-        return dict(json.loads(cache.entry("reports", f"{plan.key}.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+        for name in available():
+            try:
+                listed.append(_describe(name, cache))
+            except EnvbuildError as error:  # One bad file should not hide the others.
+                listed.append(Listed(name, "invalid", error.cause))
+    return listed
 
 
 def _describe(name: str, cache: Cache) -> Listed:
-    try:
-        profile = profiles.load(name)
-        found = stored(profile)
-    except EnvbuildError as error:  # One bad file should not hide the others.
-        return Listed(name, "invalid", error.cause)
+    profile = load(name)
+    found = stored(profile)
     about = profile.description, str(profile.hardware), profile.python
-    if found is None or found[0].changed_inputs(profile):
+    if found is None or found.lock.changed_inputs(profile):
         return Listed(name, "stale" if found else "not locked", *about, profile.hardware.cuda)
-    verdict = _recorded(cache, make_plan(profile, *found)).get("verdict")
-    return Listed(name, verdict or "locked", *about, found[0].cuda, found[0].packages, verdict)
+    recorded = verdicts.recorded(cache, make_plan(profile, *found))
+    verdict = recorded.report.verdict if recorded else None
+    return Listed(name, verdict or "locked", *about, found.lock.cuda, found.lock.packages, verdict)

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from envbuild.api.result import Result
+from envbuild.api.steps import result_of
 from envbuild.base.errors import UsageError
 from envbuild.base.progress import SILENT, Progress
-from envbuild.model.lock import Upgrade
 from envbuild.model.session import ProfileRef, open_session
-from envbuild.resolve.folder import _check, _known_names, with_files
+from envbuild.resolve import folder
 
 
 def lock_profile(
@@ -26,6 +26,5 @@ def lock_profile(
         raise UsageError("--check changes nothing, so it cannot upgrade.", "Use one or the other.")
     with open_session(profile, progress) as session:
         if check:
-            return _check(session.profile).result
-        wanted = Upgrade(upgrade, upgrade, _known_names(session.profile, upgrade_packages))
-        return with_files(session, False, lambda _: None, wanted)[0].result
+            return result_of(folder.check(session.profile))
+        return result_of(folder.lock(session, upgrade, upgrade_packages))

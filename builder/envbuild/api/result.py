@@ -1,9 +1,11 @@
-"""What a job gives back."""
+"""What a command gives back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from envbuild.base.packages import stack_text
 
 if TYPE_CHECKING:
     from envbuild.compat import Note
@@ -31,7 +33,7 @@ class Result:
     folder: Path | None = None
     """Where the lock and the Dockerfile are."""
     moved: tuple[str, ...] = ()
-    """The pins that this job changed."""
+    """The pins that this command changed."""
     notes: tuple["Note", ...] = ()
     image: ImageInfo | None = None
     runner: str | None = None
@@ -57,12 +59,19 @@ class Result:
                 "notes": list(map(vars, self.notes)),
             }
         if self.image:
-            data["image"] = vars(self.image) | {"archive": self.image.archive and str(self.image.archive)}
+            archive = self.image.archive
+            data["image"] = vars(self.image) | {"archive": str(archive) if archive else None}
+        if self.facts:
+            data["facts"] = dict(self.facts)
         more = {"runner": self.runner, "reference": self.reference, "uploaded_bytes": self.uploaded_bytes}
-        data |= {"facts": dict(self.facts)} if self.facts else {}
         return data | {key: value for key, value in more.items() if value is not None}
 
     def _repr_html_(self) -> str:
-        from envbuild.notebook import html
+        from envbuild.reports.html import html
 
-        return html(self)
+        rows = [("Profile", self.profile), ("Stack", stack_text(self.packages))]
+        if self.report:
+            rows += [("Verdict", self.report.verdict), ("Checks", self.report.summary)]
+        if self.image:
+            rows.append(("Image", self.image.digest or self.image.id))
+        return html([*rows, *self.facts.items()], self.report)

@@ -76,7 +76,8 @@ class Cache:
         with self.exclusive("tmp"):
             for folder in parent.iterdir():
                 # A killed run no longer holds its lock.
-                if os.access(folder, os.W_OK) and _acquire(stale := _lock(folder / "alive"), wait=0):
+                stale = _lock(folder / "alive")
+                if os.access(folder, os.W_OK) and _acquire(stale, wait=0):
                     stale.release()
                     shutil.rmtree(folder, ignore_errors=True)
             mine = Path(tempfile.mkdtemp(dir=parent))

@@ -29,7 +29,8 @@ def setting(section: str, key: str) -> tuple[str, str]:
 
 
 def read() -> tomlfile.TomlFile:
-    if not (place := path()).exists():
+    place = path()
+    if not place.exists():
         if os.environ.get("ENVBUILD_CONFIG"):
             raise UsageError(f"ENVBUILD_CONFIG names {place}, which does not exist.", "Correct or unset it.")
         return tomlfile.TomlFile(place, "", {})

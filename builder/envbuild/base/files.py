@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -26,7 +26,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def holds(path: Path, data: bytes) -> bool:
     """Whether the file has this content. Git on Windows may have changed its line ends."""
-    return path.is_file() and data in (found := path.read_bytes(), found.replace(b"\r\n", b"\n"))
+    if not path.is_file():
+        return False
+    found = path.read_bytes()
+    return data in (found, found.replace(b"\r\n", b"\n"))
 
 
 def write(path: Path, data: bytes) -> None:
@@ -39,6 +42,23 @@ def write(path: Path, data: bytes) -> None:
 def chunks(file: IO[bytes]) -> Iterator[bytes]:
     while chunk := file.read(CHUNK):
         yield chunk
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return sha256_of_chunks(chunks(file))
+
+
+def sha256_of_chunks(pieces: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def copy(source: Path, target: Path) -> None:
+    with source.open("rb") as original, replacing(target) as file:
+        file.writelines(chunks(original))
 
 
 def forget(file: IO[bytes]) -> None:
@@ -62,3 +82,10 @@ def canonical_json(value: object) -> bytes:
 def fingerprint(*parts: object) -> str:
     """A cache key for anything that JSON can hold."""
     return hashlib.sha256(canonical_json(parts)).hexdigest()
+
+
+PathLike = str | os.PathLike[str]
+
+
+def absolute(path: PathLike) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))

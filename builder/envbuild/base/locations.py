@@ -16,6 +16,11 @@ def outputs(profile_name: str) -> Path:
     return Path("images") / profile_name
 
 
+def lock_folders(profile_name: str) -> tuple[Path, Path]:
+    """Where a profile's lock is looked for: in the project, then among the built-in ones."""
+    return outputs(profile_name), shipped("images") / profile_name
+
+
 def cache_root() -> Path:
     if configured := os.environ.get("ENVBUILD_CACHE_DIR"):
         return Path(configured).expanduser().resolve()

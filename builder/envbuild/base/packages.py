@@ -1,11 +1,16 @@
 """What the name and the version of a Python package say about it."""
 
 import re
+from collections.abc import Mapping
 
 STACK = ("torch", "bitsandbytes", "transformers", "peft", "accelerate")
 """The packages that envbuild is about."""
 
 _TORCH_FAMILY = ("torch", "torchvision", "torchaudio", "triton", "pytorch-triton")
+
+
+def stack_text(packages: Mapping[str, str], most: int = len(STACK)) -> str:
+    return ", ".join(f"{name} {packages[name]}" for name in STACK[:most] if name in packages)
 
 
 def requirement_name(requirement: str) -> str:

@@ -18,7 +18,7 @@ class TomlFile:
 
     def error(self, cause: str, fix: str, *trail: str) -> UsageError:
         """An error at the place that `trail` leads to: a table, a key, then perhaps a value."""
-        position = found = 0
+        position, found = 0, False
         for step in trail:
             word = re.escape(step)
             as_key = rf"""(?:^[ \t\[]*|[{{,.][ \t]*)["']?(?P<at>{word})["']?[ \t]*[=\].]"""
@@ -44,8 +44,15 @@ def read_text(path: Path, limit: int) -> str:
         raise UsageError(f"{path}:{line}: this is not UTF-8 text.", "Save the file as UTF-8.") from None
 
 
-def read(path: Path, limit: int) -> TomlFile:
-    text = read_text(path, limit)
+def read(path: Path, limit: int, fix: str | None = None) -> TomlFile:
+    """`fix` is the one remedy for a generated file, which nobody should correct by hand."""
+    try:
+        return _parse(path, read_text(path, limit))
+    except UsageError as error:
+        raise UsageError(error.cause, fix or error.fix) from None
+
+
+def _parse(path: Path, text: str) -> TomlFile:
     try:
         return TomlFile(path, text, tomllib.loads(text))
     except RecursionError:

@@ -1,4 +1,4 @@
-"""Doing one job for each profile on the command line, and showing how it went."""
+"""Doing one command for each profile on the command line, and showing how it went."""
 
 import sys
 from argparse import Namespace
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from envbuild.api.result import Result
 from envbuild.base import files
 from envbuild.base.errors import EnvbuildError, UsageError
-from envbuild.cli import complain, summary
-from envbuild.cli.arguments import Outcome
+from envbuild.cli import summary
+from envbuild.cli.outcome import Outcome, complain
 from envbuild.compat.platforms import runs_here
 from envbuild.model.profile import Profile
 from envbuild.model.session import load_profile
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _WORST_FIRST = ("failed", "built", "verified")
 
 
-def for_each(arguments: Namespace, session: Callable[[Profile], Result]) -> Outcome:
+def for_each(arguments: Namespace, work: Callable[[Profile], Result]) -> Outcome:
     """Every profile is read first, so a slip in the last name costs no time. A failure stops only its own."""
     names = arguments.profiles if "profiles" in arguments else [arguments.profile]
     judged, everything = "require_hardware" in arguments, getattr(arguments, "all", False)
@@ -31,20 +31,19 @@ def for_each(arguments: Namespace, session: Callable[[Profile], Result]) -> Outc
             print(f"Leaving out {profile.name}, which is for another processor", file=sys.stderr)
             continue
         try:
-            result = session(profile)
+            result = work(profile)
         except EnvbuildError as error:
             outcomes.append(refused(profile.name, error, judged))
             continue
         if not arguments.json:
             summary.show(result, profile)
-        reports += [result.report] if result.report else []
+        if result.report:
+            reports.append(result.report)
         outcomes.append(finished(arguments, result))
     if judged:
         write_reports(arguments, reports)
     if everything and not arguments.json:
-        from envbuild.cli.fleet import show_matrix
-
-        show_matrix([data for _, data in outcomes])
+        summary.show_matrix([data for _, data in outcomes])
     return outcomes[0] if len(names) == 1 else together(outcomes, judged)
 
 
@@ -54,9 +53,12 @@ def finished(arguments: Namespace, result: Result) -> Outcome:
 
 
 def refused(profile: str, error: EnvbuildError, judged: bool) -> Outcome:
-    more = {"verdict": "failed"} if judged else {}
-    more |= {"outcome": outcome} if (outcome := getattr(error, "outcome", None)) else {}
-    return error.exit_status, {"profile": profile, **more, **complain(error)}
+    data = {"profile": profile}
+    if judged:
+        data["verdict"] = "failed"
+    if hasattr(error, "outcome"):  # Of a cluster's job
+        data["outcome"] = error.outcome
+    return error.exit_status, data | complain(error)
 
 
 def together(outcomes: Sequence[Outcome], judged: bool) -> Outcome:
@@ -68,7 +70,8 @@ def together(outcomes: Sequence[Outcome], judged: bool) -> Outcome:
 def distinct(names: Sequence[str]) -> list[Profile]:
     profiles: dict[str, Profile] = {}
     for profile in map(load_profile, names):
-        if not (first := profiles.setdefault(profile.name, profile)).path.samefile(profile.path):
+        first = profiles.setdefault(profile.name, profile)
+        if not first.path.samefile(profile.path):
             raise UsageError(f"{first.path} and {profile.path} would share one lock.", "Rename one of them.")
     return list(profiles.values())
 

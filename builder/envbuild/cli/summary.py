@@ -1,11 +1,12 @@
 """What a command prints on standard output when it ends."""
 
 import shlex
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from envbuild.api.result import ImageInfo, Result
-from envbuild.base.packages import STACK
+from envbuild.base.packages import stack_text
 from envbuild.base.progress import human_size
 from envbuild.model.profile import Profile, available
 
@@ -22,7 +23,7 @@ def show(result: Result, profile: Profile) -> None:
 
         Console().print(table(result.report))
         print()
-    rows = [("Profile", f"{profile.name} ({profile.hardware})"), ("Stack", _stack(result.packages))]
+    rows = [("Profile", f"{profile.name} ({profile.hardware})"), ("Stack", stack_text(result.packages))]
     if result.folder:
         rows.append(("Lock", f"{result.folder}/, {len(result.packages)} Python packages"))
     if not result.image:
@@ -34,9 +35,8 @@ def show(result: Result, profile: Profile) -> None:
         rows.append(("Uploaded", human_size(result.uploaded_bytes)))
     rows += result.facts.items()
     if result.verdict:
-        rows.append(
-            ("Verdict", result.verdict + (f", by the {result.runner} runner" if result.runner else ""))
-        )
+        by = f", by the {result.runner} runner" if result.runner else ""
+        rows.append(("Verdict", result.verdict + by))
     if "Next" not in result.facts:
         rows.append(("Next", _next(result, profile)))
     columns([row for row in rows if row[1]])
@@ -45,19 +45,38 @@ def show(result: Result, profile: Profile) -> None:
 def show_profiles(listed: Sequence["Listed"]) -> None:
     rows = [("PROFILE", "HARDWARE", "PYTHON", "CUDA", "STATE", "STACK")]
     for item in listed:
-        stack = _stack(item.packages, 3) or item.description
+        stack = stack_text(item.packages, 3) or item.description
         rows.append((item.profile, item.hardware, item.python, item.cuda or "-", item.state, stack))
     columns(rows)
 
 
 def show_cache(usage: "CacheUsage") -> None:
-    from envbuild.api.cache import KEPT, KINDS
+    from envbuild.base.pruning import KEPT, KINDS
 
     rows = [(kind, human_size(size), (KINDS | KEPT)[kind]) for kind, size in usage.sizes.items() if size]
     rows.append(("total", human_size(sum(usage.sizes.values())), str(usage.folder)))
     if usage.freed_bytes is not None:
         rows.append(("freed", human_size(usage.freed_bytes), ""))
     columns(rows)
+
+
+def show_matrix(results: Sequence[dict[str, Any]]) -> None:
+    from envbuild.reports.model import printable
+
+    rows = [("PROFILE", "NODE", "RESULT", "CHECKS")]
+    for data in results:
+        counts = Counter(check["status"] for check in data.get("checks", ()))
+        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+        result = data.get("outcome", "error") if "error" in data else data["verdict"]
+        rows.append((data["profile"], data.get("node") or "-", result, tally or "none ran"))
+    print()
+    columns(rows)
+    for data in results:
+        if data.get("differs"):
+            print(printable(f"\n{data['node']} differs for {data['profile']}: {'; '.join(data['differs'])}"))
+    attached = {x["profile"]: x["facts"]["Attached"] for x in results if "Attached" in x.get("facts", {})}
+    for profile, text in attached.items():
+        print(f"Attached for {profile}: {text}")
 
 
 def _image(image: ImageInfo) -> list[tuple[str, str]]:
@@ -78,10 +97,6 @@ def _next(result: Result, profile: Profile) -> str:
     if result.verdict == "verified":
         return f"envbuild run {name} -- python train.py" if result.image else ""
     return f"envbuild smoke {name}" if result.image else f"envbuild make {name}"
-
-
-def _stack(packages: Mapping[str, str], most: int = len(STACK)) -> str:
-    return ", ".join(f"{name} {packages[name]}" for name in STACK[:most] if name in packages)
 
 
 def columns(rows: Sequence[Sequence[str]]) -> None:

@@ -7,7 +7,8 @@ from collections import deque
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import Progress
-from envbuild.image import context as render
+from envbuild.image.built import Built
+from envbuild.image.context import render
 from envbuild.image.engine import Engine
 from envbuild.image.native.build import build_base
 from envbuild.image.plan import Plan
@@ -17,19 +18,21 @@ from envbuild.oci.tar import Entry
 from envbuild.oci.tree import Tree
 
 
-def build(plan: Plan, tag: str, engine: Engine, store: LayerStore, progress: Progress) -> str:
-    """Returns the engine's id for the image. The build has no network, so it needs no credential."""
-    if not shutil.which("docker"):
-        raise EnvbuildError("The docker command is missing.", "Install it, or use --builder native.")
-    base = build_base(plan, store, progress)
-    base_tag = f"envbuild-base:{base.id.removeprefix('sha256:')[:16]}"
-    engine.load(base, base_tag, store, progress)
+def build_with_docker(plan: Plan, store: LayerStore, progress: Progress) -> Built:
+    """The build has no network, so it needs no credential."""
+    tag = f"{plan.tag}-dockerfile"
+    with Engine() as engine:
+        if not shutil.which("docker"):
+            raise EnvbuildError("The docker command is missing.", "Install it, or use --builder native.")
+        base = build_base(plan, store, progress)
+        base_tag = f"envbuild-base:{base.id.removeprefix('sha256:')[:16]}"
+        engine.load(base, base_tag, store, progress)
 
     folder = store.cache.scratch()
     context = Tree(folder / "context")
-    for path, data in render.context(plan).items():
+    for path, data in render(plan).items():
         context.add(Entry(path), [data])
-    needed = {path: file for path, file in render.downloads(plan).items() if file not in plan.lock.base}
+    needed = {path: file for path, file in plan.context_downloads.items() if file not in plan.lock.base}
     with Fetcher(store.cache) as fetcher:
         for path, cached in zip(needed, fetcher.fetch_all(list(needed.values()), progress), strict=True):
             context.link(str(cached), path)
@@ -54,4 +57,4 @@ def build(plan: Plan, tag: str, engine: Engine, store: LayerStore, progress: Pro
         said = "".join(last).rstrip()
         fix = "Install Docker's buildx plugin" if "buildx" in said else "Correct what it reports"
         raise EnvbuildError(f"docker build failed:\n{said}", f"{fix}, or use --builder native.")
-    return (folder / "id").read_text().strip()
+    return Built(plan, (folder / "id").read_text().strip(), tag, None)

@@ -50,10 +50,12 @@ class Engine:
         """Gives the engine the layers that it lacks. Returns its id for the image."""
         with docker_errors():
             if found := self._find(image):
-                self.client.api.tag(found, tag.partition(":")[0], tag.partition(":")[2])
+                repository, _, version = tag.partition(":")
+                self.client.api.tag(found, repository, version)
                 return found
+            skip = self._known_layers(image)
             try:
-                self._send(archive(image, tag, store, progress, skip := self._known_layers(image)))
+                self._send(archive(image, tag, store, progress, skip))
             except (APIError, docker.errors.ImageLoadError):
                 if not skip:
                     raise
@@ -81,7 +83,9 @@ class Engine:
         wanted = [layer.diff_id for layer in image.layers]
         known = self.client.images.list(filters={"reference": "envbuild*"})
         chains = [found.attrs["RootFS"].get("Layers", []) for found in known]
-        return max((len(chain) for chain in _prefixes(chains) if chain == wanted[: len(chain)]), default=0)
+        return max(
+            (n for chain in chains for n in range(len(chain) + 1) if chain[:n] == wanted[:n]), default=0
+        )
 
 
 @contextmanager
@@ -95,10 +99,6 @@ def docker_errors() -> Iterator[None]:
         else:
             fix = "Check `docker info`, and that the engine's disk has room."
         raise EnvbuildError(f"Docker failed: {said}", fix) from None
-
-
-def _prefixes(chains: list[list[str]]) -> Iterator[list[str]]:
-    return (chain[: n + 1] for chain in chains for n in range(len(chain)))
 
 
 def _connect() -> tuple[docker.DockerClient, str]:

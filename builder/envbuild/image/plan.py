@@ -3,13 +3,15 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from envbuild.base.files import fingerprint
 from envbuild.base.packages import is_nvidia_wheel
-from envbuild.image import payload
+from envbuild.image.file import File
+from envbuild.image.payload import Payload, find_payload
 from envbuild.model.layout import DRIVER, SETTINGS, SUITE, SYSTEM_PATH, UID, VENV, WORKDIR, site_packages
-from envbuild.model.lock import Lock
+from envbuild.model.lock import FORMAT_1_PAYLOAD, Deb, Lock
 from envbuild.model.profile import Profile
 from envbuild.model.profile.dump import dumps
 from envbuild.model.suite_spec import spec_files
@@ -26,19 +28,20 @@ OWN_LAYER_BYTES = 4_000_000
 MANY_WHEELS, MIDDLE_LAYERS, MIDDLE_BYTES = 100, 12, 1_000_000
 
 
-class File(NamedTuple):
-    data: bytes
-    mode: int = 0o644
-
-
 @dataclass(frozen=True)
 class Plan:
     profile: Profile
     lock: Lock
+    payload: Payload
     files: Mapping[str, File]
     """What envbuild adds last, by absolute path."""
     env: Mapping[str, str]
     labels: Mapping[str, str]
+
+    @property
+    def architecture(self) -> str:
+        """As Debian and registries name it, such as amd64."""
+        return self.profile.hardware.arch.debian
 
     @property
     def tag(self) -> str:
@@ -53,9 +56,11 @@ class Plan:
         """Changes whenever anything that goes into the image does."""
         return fingerprint(self.files_key, self.settings)
 
-    @property
+    @cached_property
     def files_key(self) -> str:
-        return fingerprint({path: (file.data.hex(), file.mode) for path, file in self.files.items()})
+        if self.lock.payload == FORMAT_1_PAYLOAD:  # The tags and records of such a lock carry this key.
+            return fingerprint({path: (file.read().hex(), file.mode) for path, file in self.files.items()})
+        return fingerprint({path: (file.sha256, file.mode) for path, file in self.files.items()})
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -80,9 +85,22 @@ class Plan:
         """The wheels in the order they are installed: what changes least comes first."""
         stages: dict[str, list[Wheel]] = {"cuda": [], "torch": [], "packages": []}
         for wheel in self.lock.wheels:
-            cuda = is_nvidia_wheel(wheel.name) or wheel.name == "triton"
-            stages["cuda" if cuda else "torch" if wheel.name == "torch" else "packages"].append(wheel)
+            stages[_stage_of(wheel)].append(wheel)
         return {name: wheels for name, wheels in stages.items() if wheels}
+
+    @property
+    def context_wheels(self) -> dict[str, list[Wheel]]:
+        """By the folder of Docker's build context that lists them."""
+        stages = {"uv": [self.lock.installer], **self.stages}
+        return {f"python/{stage}": wheels for stage, wheels in stages.items()}
+
+    @property
+    def context_downloads(self) -> dict[str, Wheel | Deb]:
+        """Where in that context the Dockerfile looks for each file before it goes to the network."""
+        paths: dict[str, Wheel | Deb] = {f"os/{deb.sha256}.deb": deb for deb in self.lock.debs}
+        for folder, wheels in self.context_wheels.items():
+            paths |= {f"{folder}/{wheel.file}": wheel for wheel in wheels}
+        return paths
 
     @property
     def wheel_layers(self) -> list[list[Wheel]]:
@@ -93,25 +111,35 @@ class Plan:
         alone = {wheel.name for wheel in largest if wheel.size >= OWN_LAYER_BYTES}
         shared: list[list[Wheel]] = [[] for _ in range(middle + SHARED_LAYERS)]
         for wheel in ordered:
-            if wheel.name not in alone:
-                first, count = (
-                    (0, middle) if middle and wheel.size >= MIDDLE_BYTES else (middle, SHARED_LAYERS)
-                )
-                shared[first + zlib.crc32(wheel.name.encode()) % count].append(wheel)
+            if wheel.name in alone:
+                continue
+            number = zlib.crc32(wheel.name.encode())
+            if middle and wheel.size >= MIDDLE_BYTES:
+                shared[number % middle].append(wheel)
+            else:
+                shared[middle + number % SHARED_LAYERS].append(wheel)
         return [[wheel] for wheel in ordered if wheel.name in alone] + [group for group in shared if group]
 
 
+def _stage_of(wheel: Wheel) -> str:
+    if is_nvidia_wheel(wheel.name) or wheel.name == "triton":
+        return "cuda"
+    return "torch" if wheel.name == "torch" else "packages"
+
+
 def make_plan(profile: Profile, lock: Lock, lock_text: str) -> Plan:
-    files = {
-        SUITE: File(payload.suite(), 0o755),
-        **{f"{site_packages(profile.python)}/{name}": File(data) for name, data in payload.guards().items()},
-        **{
-            path: File(data) for path, data in spec_files(profile, lock.packages, lock.cuda, SETTINGS).items()
-        },
-        f"{SETTINGS}/lock.toml": File(lock_text.encode()),
-        f"{SETTINGS}/profile.toml": File(dumps(profile).encode()),
+    payload = find_payload(lock.payload, profile.name)
+    contents = {
+        SUITE: payload.suite,
+        **{f"{site_packages(profile.python)}/{name}": data for name, data in payload.guards.items()},
+        **spec_files(profile, lock.packages, lock.cuda, SETTINGS),
+        f"{SETTINGS}/lock.toml": lock_text.encode(),
+        f"{SETTINGS}/profile.toml": dumps(profile).encode(),
         # /etc/profile resets PATH in login shells.
-        "/etc/profile.d/envbuild.sh": File(f'export PATH="{VENV}/bin:{DRIVER}/bin:$PATH"\n'.encode()),
+        "/etc/profile.d/envbuild.sh": f'export PATH="{VENV}/bin:{DRIVER}/bin:$PATH"\n'.encode(),
+    }
+    files = {
+        path: File.of(data, 0o755 if path == SUITE else 0o644) for path, data in sorted(contents.items())
     }
     standard = {
         "title": profile.name,
@@ -121,7 +149,7 @@ def make_plan(profile: Profile, lock: Lock, lock_text: str) -> Plan:
     }
     labels = {LABEL: profile.name, f"{LABEL}.hardware": str(profile.hardware)}
     labels |= {f"org.opencontainers.image.{name}": value for name, value in standard.items()}
-    return Plan(profile, lock, dict(sorted(files.items())), _environment(profile, lock), labels)
+    return Plan(profile, lock, payload, files, _environment(profile, lock), labels)
 
 
 def _environment(profile: Profile, lock: Lock) -> dict[str, str]:

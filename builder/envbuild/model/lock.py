@@ -34,6 +34,8 @@ class Deb:
 
 @dataclass(frozen=True)
 class BaseSystem:
+    """What the wheels of an image run on."""
+
     python: str
     """The interpreter's path in the image."""
     python_version: str
@@ -53,12 +55,30 @@ class BaseImage:
 
 
 @dataclass(frozen=True)
+class PayloadPin:
+    """The smoke suite and the guards that go into the image, and the release of envbuild they came from."""
+
+    version: str
+    sha256: str
+
+    def __str__(self) -> str:
+        return f"{self.version}+{self.sha256[:8]}"
+
+
+PAYLOAD_NAME = "envbuild"
+"""What `--upgrade-package` and the list of moves call that pin."""
+FORMAT_1_PAYLOAD = PayloadPin("0.1.0", "1d014e96de06afa066ef34dc566315d97e99b40e7b918b360e11a19b9b4898bb")
+"""A lock of format 1 has no such pin, and only this release wrote that format."""
+
+
+@dataclass(frozen=True)
 class Lock:
     inputs: Mapping[str, Any]
     cuda: str | None
     wheels: tuple[Wheel, ...]
     installer: Wheel
     """The uv that the Dockerfile installs with. It does not stay in the image."""
+    payload: PayloadPin
     base: tuple[Deb, ...]
     extras: tuple[Deb, ...]
     notes: tuple[Note, ...] = ()
@@ -97,10 +117,11 @@ class Upgrade:
 
     python: bool = False
     system: bool = False
+    payload: bool = False
     packages: Collection[str] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.python or self.system or self.packages)
+        return bool(self.python or self.system or self.payload or self.packages)
 
 
 def inputs_of(profile: Profile) -> dict[str, Any]:
@@ -109,16 +130,16 @@ def inputs_of(profile: Profile) -> dict[str, Any]:
     inputs = {
         "python": profile.python,
         "arch": hardware.arch.name,
-        "gpu": hardware.gpu and hardware.gpu.name,
-        "count": hardware.gpu and hardware.count,
+        "gpu": hardware.gpu.name if hardware.gpu else None,
+        "count": hardware.count if hardware.gpu else None,
         "cuda": hardware.cuda,
         "driver": hardware.driver,
         "packages": list(profile.packages),
         "wheels": [wheel.sha256 for wheel in profile.wheels],
-        "base": profile.base and fingerprint(profile.base),
+        "base": fingerprint(profile.base) if profile.base else None,
         "pytorch-index": profile.pytorch_index,
         "apt": list(profile.apt),
-        "rules": profile.rules and fingerprint(profile.rules),
+        "rules": fingerprint(profile.rules) if profile.rules else None,
         "waive": sorted(profile.waive),
     }
     return {key: value for key, value in inputs.items() if value}
@@ -138,8 +159,11 @@ def moves(old: Lock, new: Lock) -> list[str]:
     lines = []
     if old.image and new.image and old.image != new.image:
         lines.append(f"base {old.image.digest} -> {new.image.digest}")
+    if old.payload != new.payload:
+        lines.append(f"{PAYLOAD_NAME} {old.payload} -> {new.payload}")
     for before, after in ((old.wheels, new.wheels), (old.debs, new.debs)):
-        was, now = ({file.name: file.version for file in files} for files in (before, after))
+        was = {file.name: file.version for file in before}
+        now = {file.name: file.version for file in after}
         for name in sorted({*was, *now}):
             if was.get(name) != now.get(name):
                 lines.append(f"{name} {was.get(name, '(none)')} -> {now.get(name, '(removed)')}")

@@ -1,19 +1,15 @@
 """What goes with a published image: its SBOM, and reports of where its checks ran."""
 
-import json
 from collections import Counter
-from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from envbuild.base import files
-from envbuild.base.cache import Cache
-from envbuild.base.errors import EnvbuildError
 from envbuild.image.plan import Plan
 from envbuild.net.registry.connection import Connection
 from envbuild.net.registry.referrers import Artifact, annotations_of
 from envbuild.oci.model import EPOCH_TEXT, Image
 from envbuild.publish import sbom
 from envbuild.reports.model import Report, printable
+from envbuild.runtime.verdicts import Recorded
 
 REPORT_TYPE = "application/vnd.envbuild.smoke-report.v1+json"
 
@@ -23,30 +19,11 @@ _HARDWARE = "io.envbuild.hardware"
 _LABELS = {"verified": "Verified on", "built": "Partly checked on", "failed": "Failed on"}
 
 
-@dataclass(frozen=True)
-class LastCheck:
-    """What `make` or `smoke` last found on this machine for a plan."""
-
-    failed: bool = False
-    image_id: str | None = None
-    report: Artifact | None = None
-
-
-def last_check(cache: Cache, plan: Plan) -> LastCheck:
-    path = cache.entry("reports", f"{plan.key}.json")
-    try:
-        text, when = path.read_bytes(), datetime.fromtimestamp(path.stat().st_mtime, UTC)
-        data = json.loads(text)
-    except (OSError, ValueError):
-        return LastCheck()
-    failed = data.get("verdict") == "failed"
-    try:
-        report = Report.parse(text)
-    except EnvbuildError:
-        return LastCheck(failed)
-    about = {_VERDICT: report.verdict, _HARDWARE: _hardware(report), _CREATED: f"{when:%Y-%m-%dT%H:%M:%SZ}"}
-    artifact = Artifact(REPORT_TYPE, files.canonical_json(report.to_json()), about)
-    return LastCheck(failed, (data.get("image") or {}).get("id"), artifact)
+def smoke_report(recorded: Recorded) -> Artifact:
+    report = recorded.report
+    created = f"{recorded.when:%Y-%m-%dT%H:%M:%SZ}"
+    about = {_VERDICT: report.verdict, _HARDWARE: _hardware(report), _CREATED: created}
+    return Artifact(REPORT_TYPE, files.canonical_json(report.to_json()), about)
 
 
 def bill_of_materials(plan: Plan, image: Image) -> Artifact:

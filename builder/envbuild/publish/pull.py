@@ -3,7 +3,9 @@
 from contextlib import closing
 
 from envbuild.base.errors import EnvbuildError, UsageError
+from envbuild.base.files import sha256_of_chunks
 from envbuild.base.progress import SILENT
+from envbuild.image.native.build import built_before
 from envbuild.image.plan import Plan
 from envbuild.model.session import Session
 from envbuild.net.registry.connection import Connection
@@ -13,7 +15,7 @@ from envbuild.oci.model import Image
 from envbuild.oci.reading import UNREADABLE, entries, inflated
 from envbuild.oci.reference import Reference
 from envbuild.oci.store import LayerStore
-from envbuild.publish import records as prebuilt
+from envbuild.publish import records
 from envbuild.publish.records import Record
 
 
@@ -27,7 +29,7 @@ def pull_instead_of_building(
     """The image and rows for the summary. Whatever is wrong with the registry, a build can still be made."""
     try:
         with closing(Connection(session.cache, source, push=False)) as connection:
-            image, facts = take(session, plan, connection, [prebuilt.key_tag(plan)], unpack)
+            image, facts = pull_published(session, plan, connection, [records.key_tag(plan)], unpack)
         return image, {"Pulled from": source.name, **facts}
     except UsageError:
         raise
@@ -39,12 +41,12 @@ def pull_instead_of_building(
 
 def candidates(plan: Plan, source: Reference) -> list[str]:
     """The tags or digest under which to look, best first."""
-    return [source.version] if source.version else [prebuilt.key_tag(plan), plan.profile.name]
+    return [source.version] if source.version else [records.key_tag(plan), plan.profile.name]
 
 
 def first_published(connection: Connection, plan: Plan, versions: list[str]) -> tuple[Reference, Image]:
     for version in versions:
-        if image := find_image(connection, version, plan.profile.hardware.arch.debian):
+        if image := find_image(connection, version, plan.architecture):
             return connection.reference.at(version), image
     raise NotPublished(
         f"{connection.reference.at(versions[0])} does not exist.",
@@ -53,28 +55,31 @@ def first_published(connection: Connection, plan: Plan, versions: list[str]) -> 
     )
 
 
-def take(
+def pull_published(
     session: Session, plan: Plan, connection: Connection, versions: list[str], unpack: bool
 ) -> tuple[Image, dict[str, str]]:
-    store, path = session.store, prebuilt.record_path(plan)
-    record, witness = prebuilt.recorded(plan), str(path)
-    if record is None and (own := prebuilt.built_before(plan, store)):
-        record, witness = Record(own.digest, "built"), "the build on this machine"
-    name, image = _locate(session, plan, connection, versions, record, witness)
+    store, path = session.store, records.record_path(plan)
+    record, trusted_by = records.recorded(plan), str(path)
+    own = None if record else built_before(plan, store)
+    if own:
+        record, trusted_by = Record(own.digest, "built"), "the build on this machine"
+    name, image = _locate(session, plan, connection, versions, record, trusted_by)
 
     if record is None:
         _require_described(session, plan, connection, name, image)
     session.progress.note(f"Pulling {name}")
     download_layers(connection, image.layers, store, session.progress, unpack)
     store.keep(image)
-    prebuilt.write_record(plan, record or Record(image.digest, "pulled"))
+    records.write_record(plan, record or Record(image.digest, "pulled"))
 
     check = f"`envbuild verify {plan.profile.name} {name.name}` compares it with a rebuild"
     if record is None:
         digest = f"none was recorded for these inputs, so this one was taken on trust and written to {path}"
         session.progress.note(f"Digest: {digest}; {check}")
     else:
-        digest = f"matches {witness}" + (f", which was taken on trust; {check}" * (record.origin == "pulled"))
+        digest = f"matches {trusted_by}"
+        if record.origin == "pulled":
+            digest += f", which was taken on trust; {check}"
     return image, {"Digest": digest}
 
 
@@ -84,7 +89,7 @@ def _locate(
     connection: Connection,
     versions: list[str],
     record: Record | None,
-    witness: str,
+    trusted_by: str,
 ) -> tuple[Reference, Image]:
     if record is None:
         return first_published(connection, plan, versions)
@@ -93,8 +98,9 @@ def _locate(
     name, image = first_published(connection, plan, [versions[0], *by_digest, *versions[1:]])
     if image.digest == record.digest:
         return name, image
-    moved = f"{name} is {image.digest}, but {witness} has {record.digest}"
-    if by_digest and (right := find_image(connection, record.digest, plan.profile.hardware.arch.debian)):
+    moved = f"{name} is {image.digest}, but {trusted_by} has {record.digest}"
+    right = find_image(connection, record.digest, plan.architecture) if by_digest else None
+    if right:
         session.progress.note(f"The tag has moved: {moved}")
         return name.at(record.digest), right
     raise EnvbuildError(
@@ -125,12 +131,12 @@ def _is_set_up_as(plan: Plan, image: Image) -> bool:
 
 
 def _carries(plan: Plan, image: Image, store: LayerStore) -> bool:
-    wanted = {path[1:]: file.data for path, file in plan.files.items()}
-    found = {}
+    missing = {path[1:]: file for path, file in plan.files.items()}
     try:
         for entry, content in entries(inflated(store.blob(image.layers[-1]))):
-            if entry.path in wanted and entry.size == len(wanted[entry.path]):
-                found[entry.path] = b"".join(content)
+            file = missing.pop(entry.path, None)
+            if file and (entry.size != file.size or sha256_of_chunks(content) != file.sha256):
+                return False
     except UNREADABLE:
         return False
-    return found == wanted
+    return not missing

@@ -3,19 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuild.base import config, files, locations, tomlfile
-from envbuild.base.errors import UsageError
-from envbuild.base.progress import SILENT
-from envbuild.image.native import build as native
+from envbuild.base import files, locations, tomlfile
+from envbuild.image.native.source import FORMAT_KEY
 from envbuild.image.plan import Plan
 from envbuild.model.lock_file import MARK
 from envbuild.oci.model import DIGEST, Image
-from envbuild.oci.reference import Reference
 from envbuild.oci.store import LayerStore
 
 FORMAT = 1
 RECORD = "image.toml"
-DEFAULT_REPOSITORY = "envbuild"
 
 _MAX_BYTES = 16 << 10
 _ORIGINS = ("built", "pulled")
@@ -30,8 +26,8 @@ class Record:
 
 
 def inputs_key(plan: Plan) -> str:
-    """Changes with the lock, the profile, and the parts of envbuild that make or go into the image."""
-    return files.fingerprint(plan.key, native.builder_version())[:16]
+    """Changes with the lock, the profile and the format of layers."""
+    return files.fingerprint(plan.key, FORMAT_KEY)[:16]
 
 
 def key_tag(plan: Plan) -> str:
@@ -44,13 +40,10 @@ def record_path(plan: Plan) -> Path:
 
 def recorded(plan: Plan) -> Record | None:
     """The record for these very inputs. One for other inputs says nothing about this image."""
-    for path in (record_path(plan), locations.shipped("images") / plan.profile.name / RECORD):
-        if not path.exists():
+    for folder in locations.lock_folders(plan.profile.name):
+        if not (folder / RECORD).exists():
             continue
-        try:
-            file = tomlfile.read(path, _MAX_BYTES)
-        except UsageError as error:
-            raise UsageError(error.cause, _FIX) from None
+        file = tomlfile.read(folder / RECORD, _MAX_BYTES, fix=_FIX)
         data = file.data
         whole = DIGEST.fullmatch(str(data.get("digest"))) and data.get("origin") in _ORIGINS
         if data.get("format") != FORMAT or "inputs" not in data or not whole:
@@ -72,28 +65,3 @@ def write_record(plan: Plan, record: Record) -> None:
 def pulled_before(plan: Plan, store: LayerStore) -> Image | None:
     record = recorded(plan)
     return store.image(record.digest) if record else None
-
-
-def built_before(plan: Plan, store: LayerStore) -> Image | None:
-    whole = all(store.find(spec.key) for spec in native.layer_specs(plan))
-    whole = whole and (plan.lock.image is None or store.image(plan.lock.image.digest) is not None)
-    return native.build(plan, store, SILENT) if whole else None
-
-
-def configured_registry() -> Reference | None:
-    text, source = config.setting("registry", "repository")
-    try:
-        reference = Reference.parse(text, DEFAULT_REPOSITORY) if text else None
-    except UsageError as error:
-        raise UsageError(f"{source}: {error.cause}", error.fix) from None
-    if reference and reference.version:
-        raise UsageError(f"{source}: {reference} names one image.", f"Name its repository: {reference.name}")
-    return reference
-
-
-def chosen_registry(text: str | None) -> Reference:
-    reference = configured_registry() if text is None else Reference.parse(text, DEFAULT_REPOSITORY)
-    if reference is None:
-        fix = f"Give one, as in ghcr.io/acme/images, or set it in ENVBUILD_REGISTRY or {config.path()}."
-        raise UsageError("No registry is named.", fix)
-    return reference

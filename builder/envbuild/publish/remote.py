@@ -11,9 +11,10 @@ from envbuild.net.registry import referrers
 from envbuild.net.registry.connection import Connection
 from envbuild.net.registry.manifests import find_image
 from envbuild.net.registry.upload import Uploader
-from envbuild.oci.model import Image
-from envbuild.publish import attachments
-from envbuild.publish import records as prebuilt
+from envbuild.publish import attachments, records
+from envbuild.publish.obtain import cached_image
+from envbuild.publish.registries import chosen_registry, configured_registry
+from envbuild.runtime import verdicts
 from envbuild.runtime.clusters.cluster import JobError
 
 _NO_REGISTRY = "registry.invalid/envbuild"
@@ -21,44 +22,46 @@ _NO_REGISTRY = "registry.invalid/envbuild"
 
 def published(session: Session, plan: Plan) -> Built:
     """The pushed image for these inputs. No layer is downloaded."""
-    source = prebuilt.chosen_registry(None)
-    name = source.at(_digest(session, plan) or prebuilt.key_tag(plan))
+    source = chosen_registry(None)
+    name = source.at(_digest(session, plan) or records.key_tag(plan))
     with closing(Connection(session.cache, source, push=False)) as connection:
-        image = find_image(connection, str(name.version), plan.profile.hardware.arch.debian)
+        image = find_image(connection, str(name.version), plan.architecture)
     if image is None:
         raise JobError("image-pull", f"{name} is not published", f"Run: envbuild push {plan.profile.name}")
-    return Built(plan, image.id, plan.tag, image, str(source.at(image.digest)))
+    return Built.of(plan, image, str(source.at(image.digest)))
 
 
 def presumed(session: Session, plan: Plan, unpacked: bool) -> str:
     """Where nodes would find the image, as far as is known with no build and no network."""
     name = plan.profile.name
     if unpacked:
-        image = _cached(session, plan)
+        image = cached_image(plan, session.store)
         root = session.cache.entry("roots", image.id if image else "IMAGE-ID").absolute()
         if not root.is_dir():
             session.progress.note(f"{name} is not unpacked yet. A real run builds and unpacks it first")
         return str(root)
-    source, digest = prebuilt.configured_registry(), _digest(session, plan)
+    source, digest = configured_registry(), _digest(session, plan)
     if source is None:
         session.progress.note(f"No registry is configured, so {name} is shown in {_NO_REGISTRY}")
     elif digest is None:
         session.progress.note(
             f"No digest is recorded for {name}, so its tag is shown. A real run looks it up"
         )
-    version = f"@{digest}" if digest else f":{prebuilt.key_tag(plan)}"
+    version = f"@{digest}" if digest else f":{records.key_tag(plan)}"
     return (source.name if source else _NO_REGISTRY) + version
 
 
 def attach_verdict(session: Session, built: Built) -> str:
     """Attaches the recorded report, and says how that went. A verdict stands even if the registry is down."""
-    target, report = prebuilt.configured_registry(), attachments.last_check(session.cache, built.plan).report
-    if not (target and report and built.image):
+    target = configured_registry()
+    recorded = verdicts.recorded(session.cache, built.plan)
+    if not (target and recorded and built.image):
         return ""
+    report = attachments.smoke_report(recorded)
     later = f"`envbuild push {built.plan.profile.name}` attaches it"
     try:
         with closing(Connection(session.cache, target, push=True)) as connection:
-            if not find_image(connection, built.image.digest, built.plan.profile.hardware.arch.debian):
+            if not find_image(connection, built.image.digest, built.plan.architecture):
                 return f"nothing, as this image is not in {target.name}; {later}"
             with workers(2) as pool:
                 uploader = Uploader(connection, session.store, pool, session.progress)
@@ -71,10 +74,6 @@ def attach_verdict(session: Session, built: Built) -> str:
     return f"the smoke report, to {target.at(built.image.digest)}"
 
 
-def _cached(session: Session, plan: Plan) -> Image | None:
-    return prebuilt.pulled_before(plan, session.store) or prebuilt.built_before(plan, session.store)
-
-
 def _digest(session: Session, plan: Plan) -> str | None:
-    known = prebuilt.recorded(plan) or _cached(session, plan)
+    known = records.recorded(plan) or cached_image(plan, session.store)
     return known.digest if known else None

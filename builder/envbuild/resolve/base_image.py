@@ -24,10 +24,9 @@ def pin_base(session: Session) -> BaseImage:
     image = pull_image(profile.base, digest, arch.debian, session.store, session.progress, unpack=True)
     root, env = root_of(image, session.store, session.progress), image.env
     path = env.get("PATH", SYSTEM_PATH)
-    places = (f"{folder}/python{profile.python}" for folder in path.split(":") if folder.startswith("/"))
-    python = next(
-        (f"/{real}" for place in places if (root / (real := follow_in(root, place))).is_file()), None
-    )
+    folders = [folder for folder in path.split(":") if folder.startswith("/")]
+    places = (follow_in(root, f"{folder}/python{profile.python}") for folder in folders)
+    python = next((f"/{place}" for place in places if (root / place).is_file()), None)
     if python is None:
         fix = "Set python to the version that the base has, or use another base."
         raise EnvbuildError(f"{profile.base} has no python{profile.python} on its PATH.", fix)

@@ -24,17 +24,16 @@ def take_in(session: Session, lock: Lock, folder: Path) -> None:
 
 
 def keep(session: Session, plan: Plan, folder: Path) -> None:
-    from envbuild.image import context as render
-
     own = plan.lock.own_wheels
-    for path, wheel in render.downloads(plan).items() if own else ():
+    for path, wheel in plan.context_downloads.items():
+        if wheel not in own:
+            continue
         cached, kept = session.cache.file(wheel.sha256), folder / path
-        if wheel in own and not (kept.exists() and cached.exists() and filecmp.cmp(cached, kept)):
-            if not cached.exists():
-                fix = f"Restore it, or build it again: envbuild lock {plan.profile.name} -P {wheel.name}"
-                raise EnvbuildError(f"{kept} is missing, and no index has it.", fix)
-            with files.replacing(kept) as copy, cached.open("rb") as original:
-                copy.writelines(files.chunks(original))
+        if not cached.exists():
+            fix = f"Restore it, or build it again: envbuild lock {plan.profile.name} -P {wheel.name}"
+            raise EnvbuildError(f"{kept} is missing, and no index has it.", fix)
+        if not (kept.exists() and filecmp.cmp(cached, kept)):
+            files.copy(cached, kept)
 
 
 def drop_unused(previous: Lock, current: Lock, folder: Path) -> None:

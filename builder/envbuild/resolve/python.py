@@ -6,12 +6,14 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from packaging import tags
 from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
@@ -26,6 +28,23 @@ from envbuild.net.packages.settings import torch_index as torch_index_url
 
 _COMPANIONS = ("torchvision", "torchaudio")
 _MANYLINUX_IN_UV = (17, 28, *range(31, 41))
+
+
+class NoSolutionError(UnsatisfiableError):
+    """uv found none. It gives its reasons only as prose, which is read here and nowhere else."""
+
+    @property
+    def without_wheels(self) -> dict[str, list[SpecifierSet]]:
+        """The packages that uv would have taken but for a wheel, each with the versions it looked at."""
+        found = {}
+        for name in re.findall(r"Wheels are required for `([^`]+)`", self.cause):
+            pattern = rf"\b{re.escape(name)}(\S*)(?: \S+)?? ha(?:s|ve) no usable wheels"
+            spans = []
+            for text in re.findall(pattern, self.cause):
+                with suppress(InvalidSpecifier):
+                    spans.append(SpecifierSet(text))
+            found[name] = spans or [SpecifierSet()]
+        return found
 
 
 @dataclass(frozen=True)
@@ -72,18 +91,17 @@ class Resolver:
         requirements, constraints = list(requirements), list(constraints)
         if not torch_index:
             return self._compile(requirements, constraints, [])
-        wishes = [Requirement(line) for line in (*requirements, *constraints)]
+        wanted = [Requirement(line) for line in (*requirements, *constraints)]
         more = []
-        for name in sorted({"torch", *(wish.name for wish in wishes if wish.name in _COMPANIONS)}):
-            spans = [wish.specifier for wish in wishes if wish.name == name]
+        for name in sorted({"torch", *(each.name for each in wanted if each.name in _COMPANIONS)}):
+            spans = [each.specifier for each in wanted if each.name == name]
             own = [v for v in self._own_builds(name) if v.local == torch_index and all(v in s for s in spans)]
             if not own:  # Only this page is read: the index also has old copies of common packages.
                 more.append(f"{torch_index_url(torch_index)}/{name}/")
             elif name == "torch":
                 kept = self._keep.get(name)
-                constraints.append(
-                    f"torch=={kept.version if kept and Version(kept.version) in own else max(own)}"
-                )
+                version = kept.version if kept and Version(kept.version) in own else max(own)
+                constraints.append(f"torch=={version}")
         return self._compile(requirements, constraints, more)
 
     def _own_builds(self, package: str) -> set[Version]:
@@ -101,7 +119,8 @@ class Resolver:
         """The best of the choice's wheels, with its size and hash."""
         if offered := self._offered.get((name, Version(choice.version))):
             return offered
-        if (kept := self._keep.get(name)) and kept.version == choice.version and self._order(kept.file):
+        kept = self._keep.get(name)
+        if kept and kept.version == choice.version and self._order(kept.file):
             return kept
         entries = {file_name(entry["url"]): entry for entry in choice.wheels}
         best = max(entries, key=self._order, default=None)
@@ -114,11 +133,15 @@ class Resolver:
         for index in (*self._fetcher.settings.find_links, *self._fetcher.settings.indexes):
             url = with_login_of(index, url)
         sha256 = entry.get("hashes", {}).get("sha256")
-        size = sha256 and (entry.get("size") or self._fetcher.http.size(url))
+        size = (entry.get("size") or self._fetcher.http.size(url)) if sha256 else None
         if not size:
             found, size = self._fetcher.adopt(url)
             sha256 = sha256 or found
         return Wheel(name, choice.version, best, size, sha256.lower())
+
+    def pin_uv(self) -> Wheel:
+        """The uv that envbuild itself runs, in a build for the image."""
+        return self.pin("uv", self.resolve([f"uv=={metadata.version('uv')}"])["uv"])
 
     def _order(self, file: str) -> tuple[Any, ...]:
         """Sorts better wheels later, and is empty for one that the image cannot use."""
@@ -128,7 +151,11 @@ class Resolver:
 
     def _compile(self, requirements: list[str], constraints: list[str], more: list[str]) -> dict[str, Choice]:
         folder, settings = self._fetcher.cache.scratch(), self._fetcher.settings
-        more = [*more, *([self._own_folder.as_uri()] if self._offered else [])]
+        env = dict(settings.for_uv)
+        if self._offered:
+            more = [*more, self._own_folder.as_uri()]
+        if more:
+            env["UV_FIND_LINKS"] = ",".join((*settings.find_links, *more))
         output, limits = folder / "pylock.toml", folder / "constraints.txt"
         limits.write_text("\n".join(constraints), encoding="utf-8")
         # uv prefers the versions that it finds in its output file.
@@ -142,13 +169,12 @@ class Resolver:
                 *settings.uv_flags,
             ],
             stdin="\n".join(requirements),
-            env=settings.for_uv
-            | ({"UV_FIND_LINKS": ",".join((*settings.find_links, *more))} if more else {}),
+            env=env,
         )
         if result.returncode:
             said = result.stderr.strip()
             if "No solution found" in said:
-                raise UnsatisfiableError(said, "Loosen or correct those requirements in the profile.")
+                raise NoSolutionError(said, "Loosen or correct those requirements in the profile.")
             raise EnvbuildError(f"uv failed:\n{said}", "Check the network and your uv or pip index settings.")
         packages = tomllib.loads(output.read_text(encoding="utf-8")).get("packages", [])
         if direct := [package["name"] for package in packages if "version" not in package]:
@@ -166,7 +192,8 @@ def _tags(python: str, arch: str, glibc: int) -> list[tags.Tag]:
     platforms = []
     for minor in range(glibc, 4, -1):
         platforms.append(f"manylinux_2_{minor}_{arch}")
-        platforms += [f"{legacy[minor]}_{arch}"] if minor in legacy else []
+        if minor in legacy:
+            platforms.append(f"{legacy[minor]}_{arch}")
     platforms.append(f"linux_{arch}")
     version = tuple(map(int, python.split(".")))
     abi = f"cp{python.replace('.', '')}"

@@ -4,13 +4,13 @@ import re
 import tarfile
 import tomllib
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from packaging.version import Version
 
@@ -39,18 +39,6 @@ class Sdist:
         return fetcher.cache.file(sha256)
 
 
-def wheelless(explanation: str) -> Iterator[tuple[str, list[SpecifierSet]]]:
-    """The packages that uv would have taken but for a wheel, each with the versions it looked at."""
-    for name in dict.fromkeys(re.findall(r"Wheels are required for `([^`]+)`", explanation)):
-        spans = []
-        for text in re.findall(
-            rf"\b{re.escape(name)}(\S*)(?: \S+)?? ha(?:s|ve) no usable wheels", explanation
-        ):
-            with suppress(InvalidSpecifier):
-                spans.append(SpecifierSet(text))
-        yield name, spans or [SpecifierSet()]
-
-
 def newest(fetcher: Fetcher, name: str, spans: Collection[SpecifierSet]) -> Sdist | None:
     """From the first source that has one, so that a public package cannot stand in for a private one."""
     for page in pages(fetcher.settings, name):
@@ -61,7 +49,8 @@ def newest(fetcher: Fetcher, name: str, spans: Collection[SpecifierSet]) -> Sdis
                     package, version = parse_sdist_filename(file_name(url))
                     if package == name:
                         found[version] = Sdist(name, version, file_name(url), with_login_of(page, url))
-        if fitting := [version for span in spans for version in span.filter(found)]:
+        fitting = [version for span in spans for version in span.filter(found)]
+        if fitting:
             return found[max(fitting)]
     return None
 

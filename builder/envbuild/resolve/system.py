@@ -34,9 +34,7 @@ def lock_system(
         None,
     )
     old = _by_name(start.debs) if start else {}
-    named = sorted(
-        name for name in upgrade.packages if name in old and not (start and name in start.packages)
-    )
+    named = sorted((old.keys() & upgrade.packages) - start.packages.keys()) if start else []
     if start is None or upgrade.system:
         base = apt.install(profile.release.base_packages)
         both = apt.install([*profile.release.base_packages, *profile.apt]) if profile.apt else base

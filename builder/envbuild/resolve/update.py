@@ -1,89 +1,81 @@
 """Making a lock from a profile and the lock before it, moving as little as possible."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from envbuild import compat
-from envbuild.base.errors import UnsatisfiableError
 from envbuild.base.parallel import workers
-from envbuild.base.progress import Progress
-from envbuild.model.lock import BaseImage, Lock, Upgrade, inputs_of, system_of
-from envbuild.model.profile import Profile
+from envbuild.image import payload
+from envbuild.model.lock import Deb, Lock, Upgrade, inputs_of, system_of
+from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import CONNECTIONS, Fetcher
 from envbuild.resolve import sdists
-from envbuild.resolve.python import Choice, Resolver
+from envbuild.resolve.base_image import pin_base
+from envbuild.resolve.python import Choice, NoSolutionError, Resolver
+from envbuild.resolve.source_builds import build_wheel
 from envbuild.resolve.system import lock_system
 
 MAX_SOURCE_BUILDS = 32
 
 
-@dataclass(frozen=True)
-class Tools:
-    """What locking needs from the layers above it."""
-
-    fetcher: Fetcher
-    progress: Progress
-    pin_base: Callable[[], BaseImage]
-    build_wheel: Callable[[sdists.Sdist, Path, Lock], Path]
-
-
-def update(profile: Profile, previous: Lock | None, upgrade: Upgrade, tools: Tools) -> Lock:
+def update(session: Session, previous: Lock | None, upgrade: Upgrade) -> Lock:
+    profile = session.profile
+    fetcher = session.resources.enter_context(Fetcher(session.cache))
     rules = compat.load_rules(profile.rules, profile.waive)
-    changed = set(previous.changed_inputs(profile)) - {"apt"} if previous else set()
-    image = None
-    if profile.base:
-        kept = previous and not (upgrade.system or changed & {"base", "python", "arch"})
-        image = previous.image if previous and kept else tools.pin_base()
-    base, extras = (
-        ((), ()) if image else lock_system(profile, previous, upgrade, tools.fetcher, tools.progress)
-    )
-
     inputs = inputs_of(profile)
-    if previous and not (changed or upgrade.python or set(upgrade.packages) & previous.packages.keys()):
-        return replace(previous, inputs=inputs, base=base, extras=extras, image=image)
+    changed = set(previous.changed_inputs(profile)) - {"apt"} if previous else set()
+    same_system = changed.isdisjoint({"base", "python", "arch"})
+    payload_pin = previous.payload if previous and not upgrade.payload else payload.current_pin()
 
-    tools.progress.note(f"Resolving the Python packages of {profile.name}")
-    staying = (
-        [w for w in previous.wheels if w.name not in upgrade.packages]
-        if previous and not upgrade.python
-        else []
-    )
-    platform = system_of(profile, base, image)
-    # An own wheel stays only by being offered again below: an index's file of that name is another.
-    from_index = [wheel for wheel in staying if not (previous and wheel in previous.own_wheels)]
-    resolver = Resolver(tools.fetcher, profile, platform.python_version, from_index, platform.glibc)
-    if previous and not upgrade.python and "arch" not in changed:
-        installer = previous.installer
+    if profile.base:
+        base: tuple[Deb, ...] = ()
+        extras = base
+        image = previous.image if previous and same_system and not upgrade.system else pin_base(session)
     else:
-        installer = resolver.pin("uv", resolver.resolve([f"uv=={version('uv')}"])["uv"])
-    bare = Lock(inputs, None, (), installer, base, extras, image=image)
+        base, extras = lock_system(profile, previous, upgrade, fetcher, session.progress)
+        image = None
+    if previous and not (changed or upgrade.python or previous.packages.keys() & upgrade.packages):
+        return replace(previous, inputs=inputs, payload=payload_pin, base=base, extras=extras, image=image)
+
+    session.progress.note(f"Resolving the Python packages of {profile.name}")
+    start = None if upgrade.python else previous
+    staying = [wheel for wheel in start.wheels if wheel.name not in upgrade.packages] if start else []
+    own = start.own_wheels if start else []
+    system = system_of(profile, base, image)
+    # An own wheel stays only by being offered again below: an index's file of that name is another.
+    from_index = [wheel for wheel in staying if wheel not in own]
+    resolver = Resolver(fetcher, profile, system.python_version, from_index, system.glibc)
+    installer = start.installer if start and "arch" not in changed else resolver.pin_uv()
+    bare = Lock(inputs, None, (), installer, payload_pin, base, extras, image=image)
 
     # A wheel that was built for this very system is not built again.
-    for wheel in staying if previous and not changed & {"base", "python", "arch"} else ():
-        if previous and wheel.name in previous.built and tools.fetcher.cache.file(wheel.sha256).exists():
-            resolver.offer(tools.fetcher.cache.file(wheel.sha256), wheel.file)
+    for wheel in staying:
+        cached = session.cache.file(wheel.sha256)
+        if start and same_system and wheel.name in start.built and cached.exists():
+            resolver.offer(cached, wheel.file)
     for local in profile.wheels:
         resolver.offer(local.path, local.path.name)
 
-    resolve = _Resolution(profile, resolver, bare, tools)
-    solution = compat.solve(
-        resolve, profile.packages, bare.target(profile), rules, pytorch_index=profile.pytorch_index
-    )
+    resolve = _Resolution(session, fetcher, resolver, bare)
+    target = bare.target(profile)
+    solution = compat.solve(resolve, profile.packages, target, rules, pytorch_index=profile.pytorch_index)
     wheels = resolve.pin(solution.packages)
     given = {local.path.name for local in profile.wheels}
     built = tuple(wheel.name for wheel in wheels if resolver.was_offered(wheel) and wheel.file not in given)
     return replace(bare, cuda=solution.cuda, wheels=wheels, built=built, notes=solution.notes)
 
 
+@dataclass
 class _Resolution:
     """uv's resolution, with a wheel built for each package that has none."""
 
-    def __init__(self, profile: Profile, resolver: Resolver, bare: Lock, tools: Tools) -> None:
-        self._profile, self._resolver, self._bare, self._tools = profile, resolver, bare, tools
-        self._tried: set[str] = set()
+    session: Session
+    fetcher: Fetcher
+    resolver: Resolver
+    bare: Lock
+    """The profile's lock with no wheels."""
+    tried: set[str] = field(default_factory=set)
 
     def __call__(
         self,
@@ -94,37 +86,32 @@ class _Resolution:
         *,
         requirements: Sequence[str] | None = None,
     ) -> dict[str, Choice]:
-        wanted = [*(self._profile.packages if requirements is None else requirements), *extra, "pip"]
-        # A search for some other set that works is no reason to compile anything.
-        return self._resolve(wanted, constraints, torch_index, may_build=requirements is None)
+        if requirements is not None:  # A search for some other set that works is no reason to compile.
+            return self.resolver.resolve([*requirements, *extra, "pip"], constraints, torch_index)
+        return self._resolve([*self.session.profile.packages, *extra, "pip"], constraints, torch_index)
 
     def pin(self, chosen: Mapping[str, Choice]) -> tuple[Wheel, ...]:
         with workers(CONNECTIONS) as pool:
-            return tuple(pool.map(lambda name: self._resolver.pin(name, chosen[name]), sorted(chosen)))
+            return tuple(pool.map(lambda name: self.resolver.pin(name, chosen[name]), sorted(chosen)))
 
     def _resolve(
-        self,
-        wanted: list[str],
-        constraints: Sequence[str] = (),
-        index: str | None = None,
-        may_build: bool = True,
+        self, wanted: list[str], constraints: Sequence[str] = (), torch_index: str | None = None
     ) -> dict[str, Choice]:
         while True:
             try:
-                return self._resolver.resolve(wanted, constraints, index)
-            except UnsatisfiableError as error:
-                if not (may_build and self._build_one(error.cause)):
+                return self.resolver.resolve(wanted, constraints, torch_index)
+            except NoSolutionError as error:
+                if not self._build_one(error):
                     raise
 
-    def _build_one(self, explanation: str) -> bool:
-        fetcher = self._tools.fetcher
-        for name, spans in sdists.wheelless(explanation):
-            sdist = sdists.newest(fetcher, name, spans)
-            if sdist and sdist.file not in self._tried and len(self._tried) < MAX_SOURCE_BUILDS:
-                self._tried.add(sdist.file)
-                source = sdist.fetch(fetcher)
+    def _build_one(self, error: NoSolutionError) -> bool:
+        for name, spans in error.without_wheels.items():
+            sdist = sdists.newest(self.fetcher, name, spans)
+            if sdist and sdist.file not in self.tried and len(self.tried) < MAX_SOURCE_BUILDS:
+                self.tried.add(sdist.file)
+                source = sdist.fetch(self.fetcher)
                 needed = self.pin(self._resolve(sdists.build_requirements(sdist, source)))
-                wheel = self._tools.build_wheel(sdist, source, replace(self._bare, wheels=needed))
-                self._resolver.offer(wheel, wheel.name)
+                wheel = build_wheel(self.session, sdist, source, replace(self.bare, wheels=needed))
+                self.resolver.offer(wheel, wheel.name)
                 return True
         return False

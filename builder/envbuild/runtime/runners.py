@@ -9,8 +9,12 @@ NAMES = ("sandbox", "docker", "apptainer")
 CLUSTERS = ("slurm", "kubernetes")
 
 
-def choose(session: Session, name: str | None) -> Runner:
+def choose(session: Session, name: str | None, builder: str = "native") -> Runner:
     """The named runner, else the fastest that has the hardware, else the fastest that works."""
+    if builder == "docker":
+        if name not in (None, "docker"):
+            raise UsageError("Only Docker can run an image that Docker built.", "Use --runner docker.")
+        name = "docker"
     if name:
         if name in CLUSTERS:
             fix = "Submit your own job, as in: srun envbuild run PROFILE --runner apptainer -- COMMAND"

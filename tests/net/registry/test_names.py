@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from envbuild import UsageError
 from envbuild.base import config
 from envbuild.oci.reference import Reference
-from envbuild.publish.records import chosen_registry, configured_registry
+from envbuild.publish.registries import chosen_registry, configured_registry
 
 DIGEST = "sha256:" + "ab" * 32
 

@@ -4,7 +4,8 @@ from argparse import Namespace
 
 import envbuild
 from envbuild.base.errors import UsageError
-from envbuild.cli.arguments import Commands, Outcome
+from envbuild.cli.arguments import Commands
+from envbuild.cli.outcome import Outcome
 
 
 def register(commands: Commands) -> None:

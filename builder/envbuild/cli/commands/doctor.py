@@ -5,7 +5,8 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from envbuild.base.errors import UsageError
-from envbuild.cli.arguments import Commands, Outcome, options
+from envbuild.cli.arguments import Commands, options
+from envbuild.cli.outcome import Outcome
 
 if TYPE_CHECKING:
     from envbuild.api.doctor import Consultation

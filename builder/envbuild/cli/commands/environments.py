@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from envbuild.base.errors import UsageError
-from envbuild.cli.arguments import CHECKING, Commands, Outcome, options
+from envbuild.cli.arguments import CHECKING, Commands, options
+from envbuild.cli.outcome import Outcome
 
 if TYPE_CHECKING:
     from envbuild.api.result import Result

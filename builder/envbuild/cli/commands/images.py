@@ -3,7 +3,8 @@
 from argparse import Namespace
 
 from envbuild.base.errors import UsageError
-from envbuild.cli.arguments import BUILDING, CHECKING, Commands, Outcome, calling
+from envbuild.cli.arguments import BUILDING, CHECKING, Commands, calling
+from envbuild.cli.outcome import Outcome
 
 
 def register(commands: Commands) -> None:

@@ -3,7 +3,8 @@
 from argparse import Namespace
 
 import envbuild
-from envbuild.cli.arguments import Commands, Outcome, calling, options
+from envbuild.cli.arguments import Commands, calling, options
+from envbuild.cli.outcome import Outcome
 
 
 def register(commands: Commands) -> None:
@@ -35,7 +36,7 @@ def register(commands: Commands) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="move one pin",
+        help="move one pin; `envbuild` is the smoke suite and the guards in the image",
     )
     lock.add_argument("--check", action="store_true", help="write nothing; exit 1 if anything is out of date")
 

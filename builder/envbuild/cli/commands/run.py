@@ -5,7 +5,8 @@ from argparse import Namespace
 
 import envbuild
 from envbuild.base.errors import UsageError
-from envbuild.cli.arguments import BUILDING, Commands, Outcome, options
+from envbuild.cli.arguments import BUILDING, Commands, options
+from envbuild.cli.outcome import Outcome
 
 
 def register(commands: Commands) -> None:
@@ -36,8 +37,8 @@ def _run(arguments: Namespace) -> Outcome:
     command, env = [*arguments.command, *arguments.after_dashes], dict(map(_variable, arguments.env))
     stdout = write_stderr if arguments.json else None
     if arguments.venv is not None:
-        from envbuild.api.install import absolute
         from envbuild.api.run import run_in_venv
+        from envbuild.base.files import absolute
         from envbuild.environments.portable.state import settings_of
 
         if arguments.volumes or arguments.runner or arguments.locked or arguments.builder != "native":

@@ -52,11 +52,15 @@ class Bytecode:
         interpreter: Callable[[], Interpreter],
         python: str,
         cache: Cache,
-        keep: Callable[[str], Path] | None = None,
+        cache_key: str | None = None,
     ) -> None:
-        """`interpreter` waits for the unpacked base. `keep` names the cache entry for a batch's hash."""
-        self._keep, self._folder = keep, cache.scratch()
-        self._pool, self._interpreter, self._python = pool, interpreter, python
+        """`interpreter` waits for the unpacked base. With a `cache_key`, compiled batches are cached."""
+        self._pool = pool
+        self._interpreter = interpreter
+        self._tag = f"cpython-{python.replace('.', '')}"
+        self._cache = cache
+        self._cache_key = cache_key
+        self._folder = cache.scratch()
         self._batch: list[tuple[str, bytes]] = []
         self._batch_bytes = 0
         self._jobs: list[tuple[list[str], Future[Path]]] = []
@@ -78,24 +82,27 @@ class Bytecode:
 
     def write(self, writer: LayerWriter) -> None:
         self.end_batch()
-        tag = f"cpython-{self._python.replace('.', '')}"
         for paths, job in self._jobs:
             results = marshal.loads(job.result().read_bytes())
             job.result().unlink()
             for path, compiled in zip(paths, results, strict=True):
                 folder, name = posixpath.split(path[1:])
                 if compiled:  # Like pip and uv, pass over templates and other files that are not Python.
-                    writer.file(f"{folder}/__pycache__/{name[:-3]}.{tag}.pyc", compiled)
+                    writer.file(f"{folder}/__pycache__/{name[:-3]}.{self._tag}.pyc", compiled)
 
     def end_batch(self) -> None:
-        if self._batch:
-            batch, sources = marshal.dumps(self._batch, 2), self._folder / str(len(self._jobs))
-            sources.write_bytes(batch)
-            kept = self._keep and self._keep(hashlib.sha256(batch).hexdigest())
-            self._jobs.append(
-                ([path for path, _ in self._batch], self._pool.submit(self._compile, sources, kept))
-            )
-            self._batch, self._batch_bytes = [], 0
+        if not self._batch:
+            return
+        batch = marshal.dumps(self._batch, 2)
+        sources = self._folder / str(len(self._jobs))
+        sources.write_bytes(batch)
+        kept = None
+        if self._cache_key:
+            key = files.fingerprint(self._cache_key, hashlib.sha256(batch).hexdigest())
+            kept = self._cache.entry("bytecode", key)
+        paths = [path for path, _ in self._batch]
+        self._jobs.append((paths, self._pool.submit(self._compile, sources, kept)))
+        self._batch, self._batch_bytes = [], 0
 
     def _compile(self, sources: Path, kept: Path | None) -> Path:
         results = sources.with_suffix(".out")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from envbuild.compat.platforms import Arch
-from envbuild.image.native.debs import DPKG, LEFT_OUT, System
+from envbuild.image.native.dpkg import DPKG, LEFT_OUT, System
 from envbuild.image.native.ldcache import ld_cache
 from envbuild.model import layout
 from envbuild.oci.tree import follow_in
@@ -77,13 +77,17 @@ def configure_own_base(writer: LayerWriter, root: Path) -> None:
     def found(path: str) -> Path:
         return root / follow_in(root, path)
 
+    def accounts(name: str) -> bytes:
+        file = found(f"etc/{name}")
+        return file.read_bytes() if file.is_file() else b""
+
     for folder in (layout.DRIVER, "/mnt", "/run", "/proc", "/dev", "/sys", "/tmp", "/var/tmp"):
         if not found(folder).exists():
             writer.directory(follow_in(root, folder), 0o1777 if folder.endswith("tmp") else 0o755)
     for path in ("etc/hosts", "etc/resolv.conf"):
         if not found(path).is_file() or not found(path).stat().st_size:
             writer.file(path, _TEXTS[path].encode())
-    _add_user(writer, lambda name: file.read_bytes() if (file := found(f"etc/{name}")).is_file() else b"")
+    _add_user(writer, accounts)
 
 
 def _add_user(writer: LayerWriter, accounts: Callable[[str], bytes]) -> None:

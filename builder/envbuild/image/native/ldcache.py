@@ -9,7 +9,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from envbuild.compat.platforms import Arch
-from envbuild.image.native.debs import System
+from envbuild.image.native.dpkg import System
 
 _HEADER = struct.Struct("<20sIIB3xI12x")
 _ENTRY = struct.Struct("<iIIIQ")
@@ -24,7 +24,8 @@ def ld_cache(system: System, arch: Arch) -> bytes:
     sonames: dict[Path, str] = {}
     for folder in (*re.findall(r"^/\S+", settings.decode(), re.MULTILINE), "/lib", "/usr/lib"):
         for name in filter(re.compile(r"(lib|ld-).*\.so").match, system.names(folder)):
-            if (file := system.find(f"{folder}/{name}")) and file.is_file():
+            file = system.find(f"{folder}/{name}")
+            if file and file.is_file():
                 soname = sonames[file] = sonames.get(file) or _soname(file)
                 # As ldconfig does: the soname itself, and the bare `.so` link that goes with it.
                 if name == soname or (name.endswith(".so") and soname.startswith(name)):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
 from envbuild.compat.platforms import ARCHES
-from envbuild.image.native import debs
+from envbuild.image.native import dpkg
 from envbuild.image.native.configure import alternatives, lay_out
 from envbuild.image.native.ldcache import encode
 from envbuild.model.lock import Deb
@@ -34,10 +34,10 @@ def install(tmp_path, *members):
     )
 
     def fill(writer):
-        system = debs.System(writer, None, None)
+        system = dpkg.System(writer, None, None)
         lay_out(system, X86)
         system.install(
-            Deb("p", "1", "debian", "pool/p.deb", 0, "", ""), package, debs.decompress(package, tmp_path)
+            Deb("p", "1", "debian", "pool/p.deb", 0, "", ""), package, dpkg.decompress(package, tmp_path)
         )
 
     with Cache(tmp_path / "cache") as cache:

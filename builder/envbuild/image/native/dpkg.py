@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -34,6 +35,11 @@ def decompress(package: Path, folder: Path) -> Path:
     return folder / "data.tar"
 
 
+def _links_in(root: Path) -> dict[str, str]:
+    paths = (Path(folder, name) for folder, folders, names in os.walk(root) for name in (*folders, *names))
+    return {str(path.relative_to(root)): os.readlink(path) for path in paths if path.is_symlink()}
+
+
 class System:
     """A layer of Debian packages. It also knows the unpacked layer below it, if there is one."""
 
@@ -41,15 +47,11 @@ class System:
         assert writer.tree
         self.writer = writer
         self.postinsts: list[str] = []
-        self.links: dict[str, str] = {}
+        self.links = _links_in(below) if below else {}
         self._roots = [writer.tree.root, *([below] if below else [])]
         self._bytecode = bytecode
         self._status: list[str] = []
-        self._triggers: dict[str, list[str]] = {}
-        for folder, folders, names in os.walk(below) if below else ():
-            for path in (Path(folder, name) for name in (*folders, *names)):
-                if below and path.is_symlink():
-                    self.links[str(path.relative_to(below))] = os.readlink(path)
+        self._triggers: dict[str, list[str]] = defaultdict(list)
 
     def symlink(self, path: str, target: str) -> None:
         self._add(Entry(path, SYMLINK, 0o777, target=target))
@@ -112,8 +114,10 @@ class System:
         path = self._place(entry.path)
         if entry.kind == DIRECTORY and path in self.links:
             return
-        if entry.kind == SYMLINK and path not in self.links and (found := self.find(path)) and found.is_dir():
-            return
+        if entry.kind == SYMLINK and path not in self.links:
+            found = self.find(path)
+            if found and found.is_dir():
+                return
         if entry.kind != DIRECTORY and self.writer.has(path):
             return
         self.writer.add(entry._replace(path=path), content)
@@ -138,7 +142,7 @@ class System:
         triggers = control.get("triggers", b"").decode()
         for waits, trigger in re.findall(r"^\s*interest(-\w+)?\s+(\S+)", triggers, re.MULTILINE):
             line = f"{name}/noawait\n" if waits == "-noawait" else f"{name}\n"
-            by_path = trigger.startswith("/")
-            self._triggers.setdefault("File" if by_path else trigger, []).append(
-                f"{trigger} {line}" if by_path else line
-            )
+            if trigger.startswith("/"):
+                self._triggers["File"].append(f"{trigger} {line}")
+            else:
+                self._triggers[trigger].append(line)
