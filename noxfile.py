@@ -57,6 +57,13 @@ def locks(session: nox.Session) -> None:
 
 
 @nox.session
+def payload(session: nox.Session) -> None:
+    """Bring the built-in locks up to date with the suite, the guards and the templates."""
+    set_up(session)
+    session.run("envbuild", "lock", "--upgrade-package", "envbuild", *PROFILES)
+
+
+@nox.session
 def stacks(session: nox.Session) -> None:
     """Run the recorded stacks again, and report where the rules and reality differ."""
     set_up(session)
@@ -80,10 +87,11 @@ def fleet(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check style and formatting."""
+    """Check style, formatting, and that imports follow the layers."""
     set_up(session)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-logo")
 
 
 @nox.session
@@ -91,6 +99,14 @@ def types(session: nox.Session) -> None:
     """Check the source's types."""
     set_up(session)
     session.run("mypy")
+
+
+@nox.session
+def quick(session: nox.Session) -> None:
+    """Lint, types, and the tests that need no torch stack, server or network."""
+    lint(session)
+    session.run("mypy")
+    session.run("pytest", "-m", "not (stack or server or engine or fleet or gpu)", *session.posargs)
 
 
 @nox.session

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import settings
 
 import envbuild
+from support.released import RELEASED, unpack
 from support.server import Server
 from support.wheels import make_wheel
 
@@ -21,6 +22,22 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+MARKS_BY_FIXTURE = {
+    "cpu_python": "stack",
+    "t4_python": "stack",
+    "dockerd": "engine",
+    "tiny": "server",  # It locks against the real index, and builds from Debian's mirror.
+    "started": "server",
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for name in MARKS_BY_FIXTURE.keys() & item.fixturenames:
+            item.add_marker(MARKS_BY_FIXTURE[name])
 
 
 @pytest.hookimpl(wrapper=True)
@@ -145,3 +162,12 @@ def engine(dockerd, monkeypatch):
     client = docker.from_env(timeout=600)
     yield client
     client.close()
+
+
+@pytest.fixture
+def released(project, tmp_path, monkeypatch):
+    """The current folder and the cache, as envbuild 0.1.0 left them. Returns the cache."""
+    shutil.copytree(RELEASED / "project", project, dirs_exist_ok=True)
+    monkeypatch.setenv("ENVBUILD_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")  # Its made-up base runs on any processor.
+    return unpack("cache", tmp_path / "cache")

@@ -3,7 +3,7 @@ name: Publish
 on:
   push:
     branches: [main]
-    paths: ["builder/**", "images/**", "profiles/**", "!images/*/image.toml"]
+    paths: ["images/**", "profiles/**", "!images/*/image.toml"]
   workflow_dispatch:
 
 permissions:

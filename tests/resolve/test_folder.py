@@ -11,6 +11,8 @@ from envbuild.base import locations
 from envbuild.base.errors import UsageError
 from envbuild.base.uv import run_uv
 from envbuild.compat import Note
+from envbuild.image import payload
+from envbuild.image.context import render
 from envbuild.image.plan import make_plan
 from envbuild.model import lock_file
 from envbuild.model import profile as profiles
@@ -37,8 +39,14 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def test_the_shipped_folders_are_current():
-    envbuild("lock", "--check", *NAMES, cwd=SHIPPED.parent)
+@pytest.mark.parametrize("name", NAMES)
+def test_the_shipped_folders_have_this_release_s_payload_and_templates(name):
+    """If not, run `nox -s payload`."""
+    envbuild("lock", "--check", name, cwd=SHIPPED.parent)
+    lock, text = shipped(name)
+    assert lock.payload == payload.current_pin()
+    for path, data in render(make_plan(profiles.load(name), lock, text)).items():
+        assert (SHIPPED / name / path).read_bytes() == data
 
 
 @pytest.mark.parametrize(
@@ -86,7 +94,7 @@ def test_a_lock_saved_on_windows_is_the_same_lock(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format = 1", "format = 2", "not a lock of format 1"),
+        ("format = 2", "format = 3", "not a lock of format 1 or 2"),
         ('file = "torch', 'file = "../torch', "not a valid file"),
         ('path = "pool/main/b/bash', 'path = "pool/../b/bash', "not a valid path"),
         ('name = "bash"', 'name = "bash $(id)"', "not a valid name"),

@@ -46,7 +46,9 @@ def with_review(suite: Report, plan: Plan, audited: Report | None) -> Report:
     report = replace(suite, findings=(*suite.findings, *_newer_guards(plan)))
     for other in (audited, _broken_rules(plan)):
         if other:
-            findings = sorted((*other.findings, *report.findings), key=lambda each: each.severity != "error")
+            causes = {finding.cause for finding in other.findings}
+            rest = [finding for finding in report.findings if finding.cause not in causes]
+            findings = sorted((*other.findings, *rest), key=lambda finding: finding.severity != "error")
             report = replace(
                 report,
                 verdict="failed" if other.verdict == "failed" else report.verdict,
