@@ -62,3 +62,10 @@ def canonical_json(value: object) -> bytes:
 def fingerprint(*parts: object) -> str:
     """A cache key for anything that JSON can hold."""
     return hashlib.sha256(canonical_json(parts)).hexdigest()
+
+
+PathLike = str | os.PathLike[str]
+
+
+def absolute(path: PathLike) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))

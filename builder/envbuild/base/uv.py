@@ -1,27 +1,36 @@
-"""Running the uv that was installed with envbuild."""
+"""Running uv. Bundles carry this module, and bring a uv of their own."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 
+from envbuild.base.files import PathLike
+
 # These would make a result depend on the shell instead of the profile and its lock.
-_IGNORED = {
-    f"UV_{name}"
-    for name in (
-        *("CONSTRAINT", "OVERRIDE", "EXCLUDE", "RESOLUTION", "PRERELEASE", "TORCH_BACKEND"),
-        *("PYTHON", "SYSTEM_PYTHON", "NO_BINARY", "NO_VERIFY_HASHES"),
-    )
-}
+_NEVER_PASSED = re.compile(
+    r"UV_(CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|TORCH_BACKEND|(SYSTEM_)?PYTHON|"
+    r"NO_BINARY|NO_VERIFY_HASHES)"
+)
+_FOR_FINDING_PYTHON = re.compile(r"UV_(PYTHON_\w+|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|(NO_)?MANAGED_PYTHON)")
 
 
 def run_uv(
-    arguments: Sequence[str | os.PathLike[str]], *, stdin: str = "", env: Mapping[str, str] | None = None
+    arguments: Sequence[PathLike],
+    *,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    program: PathLike | None = None,
+    locked: bool = False,
 ) -> subprocess.CompletedProcess[str]:
-    from uv import find_uv_bin
+    """`locked` says that the wheels are chosen and at hand, so the shell may only help to find a Python."""
+    if program is None:
+        from uv import find_uv_bin
 
-    inherited = {name: value for name, value in os.environ.items() if name not in _IGNORED}
+        program = find_uv_bin()
+    inherited = {name: value for name, value in os.environ.items() if _passes(name, locked)}
     return subprocess.run(
-        [find_uv_bin(), "--color=never", "--no-progress", *arguments],
+        [program, "--color=never", "--no-progress", *arguments],
         input=stdin,
         env=inherited | {"UV_NO_WRAP": "1"} | dict(env or {}),
         capture_output=True,
@@ -29,3 +38,9 @@ def run_uv(
         errors="replace",
         check=False,
     )
+
+
+def _passes(variable: str, locked: bool) -> bool:
+    if locked and variable.startswith("UV_"):
+        return bool(_FOR_FINDING_PYTHON.fullmatch(variable))
+    return not _NEVER_PASSED.fullmatch(variable)
