@@ -20,12 +20,14 @@ FOLDERS = (f"{DRIVER}/lib64", "/usr/lib64-nvidia", "/usr/lib/wsl/lib", "/run/ope
 
 
 def has_gpu() -> bool:
-    return bool(list(Path("/dev").glob("nvidia[0-9]*")) or Path("/dev/dxg").exists()) and bool(libraries())
+    has_device = any(Path("/dev").glob("nvidia[0-9]*")) or Path("/dev/dxg").exists()
+    return has_device and bool(libraries())
 
 
 def devices() -> list[Path]:
     # The driver makes this device on first use, through a set-uid helper that a sandbox cannot run.
-    if not Path("/dev/nvidia-uvm").exists() and (helper := shutil.which("nvidia-modprobe")):
+    helper = shutil.which("nvidia-modprobe")
+    if helper and not Path("/dev/nvidia-uvm").exists():
         subprocess.run([helper, "--unified-memory", "--create-nvidia-device-file=0"], check=False)
     return sorted([*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")])
 
@@ -69,26 +71,24 @@ class Card(NamedTuple):
 
 def cards() -> tuple[list[Card], str]:
     """The cards that nvidia-smi lists, and what it said if it failed."""
-    said = ""
-    for program in tools().values():
-        for fields in (
-            "name,driver_version,compute_cap",
-            "name,driver_version",
-        ):  # Old drivers lack the third.
-            query = [str(program), f"--query-gpu={fields}", "--format=csv,noheader"]
-            try:
-                done = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=30)
-            except subprocess.TimeoutExpired:
-                return [], "nvidia-smi hangs: it couldn't communicate with the NVIDIA driver."
-            rows = [line.split(",")[:3] for line in done.stdout.splitlines() if "," in line]
-            if rows and not done.returncode:
-                return [Card(*map(str.strip, row)) for row in rows], ""
-            said = done.stdout + done.stderr
-    return [], said
+    program = tools().get("nvidia-smi")
+    if program is None:
+        return [], ""
+    for fields in ("name,driver_version,compute_cap", "name,driver_version"):  # Old drivers lack the third.
+        query = [str(program), f"--query-gpu={fields}", "--format=csv,noheader"]
+        try:
+            done = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=30)
+        except subprocess.TimeoutExpired:
+            return [], "nvidia-smi hangs: it couldn't communicate with the NVIDIA driver."
+        rows = [line.split(",")[:3] for line in done.stdout.splitlines() if "," in line]
+        if rows and not done.returncode:
+            return [Card(*map(str.strip, row)) for row in rows], ""
+    return [], done.stdout + done.stderr
 
 
 def _cached_folders() -> list[Path]:
-    if not (ldconfig := shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")):
+    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
+    if not ldconfig:
         return []
     listing = subprocess.run([ldconfig, "-p"], capture_output=True, text=True, check=False).stdout
     return [Path(path).parent for path in re.findall(r"libcuda\.so\.1 \(.*64.*\) => (.+)", listing)]
