@@ -2,28 +2,22 @@
 
 import os
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from envbuild.api.result import Result
 from envbuild.api.steps import diagnosed
-from envbuild.base.errors import UsageError, explained
+from envbuild.base.errors import UsageError
+from envbuild.base.files import PathLike, absolute
 from envbuild.base.progress import SILENT, Progress
-from envbuild.environments import profiles as environments
+from envbuild.environments import sources
 from envbuild.environments.portable import isolated
-from envbuild.environments.portable.recipe import Recipe
-from envbuild.model.profile import Profile
+from envbuild.environments.portable.install_spec import InstallSpec
 from envbuild.model.session import ProfileRef, Session, open_session
-from envbuild.resolve.folder import current_lock
+from envbuild.reports import Report
 from envbuild.runtime.checks import check_environment
 
-if TYPE_CHECKING:
-    from envbuild.environments.portable.bundle import Bundle
-
-PathLike = str | os.PathLike[str]
+NO_PROFILE = ("There is no profile to install.", "Name one (see `envbuild list`), or give --bundle.")
 
 
 def install(
@@ -41,63 +35,23 @@ def install(
 
     A `bundle` needs no network and no profile. `python` is the one that a new venv is made from.
     """
-    folder, base = absolute(venv), None if python is None else os.path.expanduser(python)
-    if bundle is not None:
-        with (
-            from_bundle(profile, bundle, False, progress) as (session, opened),
-            opened.wheelhouse(folder) as house,
-        ):
-            recipe = opened.manifest.recipe
-            isolated.install(recipe, opened.extras, house, folder, progress, base, compile_bytecode)
-            return _finish(session, recipe, folder, check)
-    if profile is None:
-        raise UsageError(
-            "There is no profile to install.", "Name one (see `envbuild list`), or give --bundle."
-        )
-    with open_session(profile, progress) as session:
-        lock, _ = current_lock(session, locked)
-        recipe = environments.recipe_of(session.profile, lock.cuda, map(environments.pin_of, lock.wheels))
-        house = environments.cached_wheels(session, recipe.wheels, lock.wheels)
-        if session.profile.apt:
-            progress.note(f"A venv cannot hold the profile's apt packages: {', '.join(session.profile.apt)}")
-        extras = partial(environments.extras_of, session.profile, recipe)
-        isolated.install(recipe, extras, house, folder, progress, base, compile_bytecode)
-        return _finish(session, recipe, folder, check)
+    folder = absolute(venv)
+    chosen = profile if bundle is None else sources.bundled_profile(bundle)
+    if chosen is None:
+        raise UsageError(*NO_PROFILE)
+    with open_session(chosen, progress) as session:
+        if bundle is None:
+            source = sources.from_lock(session, locked)
+        else:
+            source = sources.from_bundle(session, bundle, profile, in_place=False)
+        isolated.install(source, folder, progress, os.path.expanduser(python or ""), compile_bytecode)
+        report = None
+        if check:
+            report = check_install(session, source.spec, folder / "bin/python", isolated.environment(folder))
+    step = "envbuild-smoke --json" if report and report.verdict == "failed" else "python train.py"
+    facts = {"Venv": str(folder), "Next": f"envbuild run --venv {shlex.quote(str(folder))} -- {step}"}
+    return Result(session.profile.name, source.spec.packages, report=report, facts=facts)
 
 
-def absolute(path: PathLike) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
-
-
-def bundled_profile(bundle: PathLike) -> Profile:
-    from envbuild.environments.portable.manifest import MANIFEST, Manifest
-
-    with explained():
-        return environments.profile_of(Manifest.read(absolute(bundle)).recipe, absolute(bundle) / MANIFEST)
-
-
-@contextmanager
-def from_bundle(
-    profile: ProfileRef | None, bundle: PathLike, in_place: bool, progress: Progress
-) -> Iterator[tuple[Session, "Bundle"]]:
-    from envbuild.environments.portable.bundle import Bundle
-
-    with open_session(bundled_profile(bundle), progress) as session:
-        environments.require_same(profile, session.profile.name, absolute(bundle))
-        yield session, Bundle.open(absolute(bundle), in_place, progress)
-
-
-def _finish(session: Session, recipe: Recipe, venv: Path, check: bool) -> Result:
-    python, word = venv / "bin/python", shlex.quote(str(venv))
-    report = (
-        diagnosed(
-            session,
-            check_environment(session, python, recipe.packages, recipe.cuda, isolated.environment(venv)),
-        )
-        if check
-        else None
-    )
-    failed = report and report.verdict == "failed"
-    step = "envbuild-smoke --json" if failed else "python train.py"
-    facts = {"Venv": str(venv), "Next": f"envbuild run --venv {word} -- {step}"}
-    return Result(session.profile.name, recipe.packages, report=report, facts=facts)
+def check_install(session: Session, spec: InstallSpec, python: Path, env: Mapping[str, str]) -> Report:
+    return diagnosed(session, check_environment(session, python, spec.packages, spec.cuda, env))

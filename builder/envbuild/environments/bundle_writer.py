@@ -2,19 +2,27 @@
 
 import hashlib
 import io
-import shutil
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
 from envbuild.base import files
 from envbuild.base.errors import EnvbuildError, UsageError
-from envbuild.environments.portable import manifest as contents
-from envbuild.environments.portable import state
-from envbuild.environments.portable.manifest import Manifest, stored_name
-from envbuild.environments.portable.recipe import Pin, Recipe
+from envbuild.environments import sources
+from envbuild.environments.here import lock as here_lock
+from envbuild.environments.portable import bundle, state
+from envbuild.environments.portable.bundle import Manifest
+from envbuild.environments.portable.install_spec import InstallSpec
+from envbuild.environments.portable.wheelhouse import copy_file, require_room
+from envbuild.environments.profiles import spec_of
+from envbuild.model.session import Session
+from envbuild.model.wheel import Wheel
+from envbuild.net.packages.fetcher import Fetcher
+from envbuild.resolve.folder import current_lock
+from envbuild.resolve.python import Resolver
 
 PORTABLE = (
     *(f"base/{name}.py" for name in ("errors", "files", "packages", "progress", "uv")),
@@ -23,63 +31,80 @@ PORTABLE = (
 )
 """The installer's modules. They may import only each other and the standard library."""
 
-_SOURCES = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[1]
 
 
-def require_free(folder: Path) -> None:
+def write(session: Session, folder: Path, saved: InstallSpec | None, locked: bool) -> Manifest:
+    """Packs the lock that an install in place `saved`, else the profile's."""
+    _require_free(folder)
+    with Fetcher(session.cache) as fetcher:
+        if saved:
+            spec = saved
+            lock_text = here_lock.dumps(saved)
+            # This release of uv, in a build that runs wherever torch does
+            resolver = Resolver(fetcher, session.profile, f"{spec.python}.0", (), "2.28")
+            uv = resolver.pin("uv", resolver.resolve([f"uv=={version('uv')}"])["uv"])
+        else:
+            lock, lock_text = current_lock(session, locked)
+            spec = spec_of(session.profile, lock.cuda, lock.wheels)
+            uv = lock.installer
+        contents = _small_files(spec, sources.support_files(session.profile, spec), lock_text)
+        manifest = Manifest(spec, uv, {name: _sha256(data) for name, data in contents.items()})
+        wheels = list(manifest.wheels)
+        require_room([(session.cache.root, fetcher.missing_bytes(wheels)), (folder, manifest.size)])
+        paths = dict(zip(wheels, fetcher.fetch_all(wheels, session.progress), strict=True))
+    session.progress.note(f"Writing {folder}")
+    with session.cache.exclusive(files.fingerprint(str(folder.resolve()), "bundle")):
+        _replace(folder, manifest, paths, contents)
+    return manifest
+
+
+def _require_free(folder: Path) -> None:
     """The folder may hold an earlier bundle, or the start of one."""
     if folder.is_file():
         raise UsageError(f"{folder} is a file.", "Give a new folder for the bundle.")
-    names = {path.name for path in folder.glob("[!.]*")} - {contents.WHEELS, "dataset-metadata.json"}
-    is_ours = contents.LIBRARY in names
-    if names and not is_ours:
+    names = {path.name for path in folder.glob("[!.]*")} - {bundle.WHEELS, "dataset-metadata.json"}
+    if names and bundle.LIBRARY not in names:
         raise UsageError(f"{folder} has files, and is not a bundle.", "Give a new or empty folder.")
 
 
-def write(
-    folder: Path, recipe: Recipe, uv: Pin, paths: Mapping[Pin, Path], extras: state.Extras, lock_text: str
-) -> None:
-    """Replaces an earlier bundle's files, and leaves any others."""
-    library = _library({name: data for name, data in extras.items() if name != state.SUITE})
-    script = Template((_SOURCES / "environments/install.py.txt").read_text(encoding="utf-8")).substitute(
-        python=recipe.python,
-        usage="--venv DIR" if recipe.platform is None else "--here",
-        library=contents.LIBRARY,
-        sha256=hashlib.sha256(library).hexdigest(),
+def _small_files(spec: InstallSpec, support_files: state.SupportFiles, lock_text: str) -> dict[str, bytes]:
+    library = _library({name: data for name, data in support_files.items() if name != state.SUITE})
+    script = Template((_PACKAGE / "environments/install.py.txt").read_text(encoding="utf-8")).substitute(
+        python=spec.python, usage=spec.install_option, library=bundle.LIBRARY, sha256=_sha256(library)
     )
-    small = {
-        contents.LIBRARY: library,
-        contents.SUITE: extras[state.SUITE],
-        contents.LOCK: lock_text.encode(),
-        contents.SCRIPT: script.encode(),
+    return {
+        bundle.LIBRARY: library,
+        bundle.SUITE: support_files[state.SUITE],
+        bundle.LOCK: lock_text.encode(),
+        bundle.SCRIPT: script.encode(),
     }
-    manifest = Manifest(recipe, uv, {name: hashlib.sha256(data).hexdigest() for name, data in small.items()})
+
+
+def _replace(folder: Path, manifest: Manifest, paths: Mapping[Wheel, Path], small: dict[str, bytes]) -> None:
+    """Replaces an earlier bundle's files, and leaves any others."""
     stale: set[str] = set()
     with suppress(EnvbuildError):
-        stale = {*map(stored_name, Manifest.read(folder).pins)} - {*map(stored_name, manifest.pins)}
-    for draft in (folder / contents.WHEELS).glob(".*.whl.*.tmp"):  # Of a run that was killed
+        stale = set(Manifest.read(folder).wheels.values()) - set(manifest.wheels.values())
+    for draft in (folder / bundle.WHEELS).glob(".*.whl.*.tmp"):  # Of a run that was killed
         draft.unlink()
-    for pin in manifest.pins:
+    for wheel, name in manifest.wheels.items():
         # A copy, since a link would let a change to the bundle reach the cache.
-        with (
-            paths[pin].open("rb") as wheel,
-            files.replacing(folder / contents.WHEELS / stored_name(pin)) as copy,
-        ):
-            shutil.copyfileobj(wheel, copy, files.CHUNK)
-    for name, data in {**small, contents.MANIFEST: manifest.dumps()}.items():
+        copy_file(paths[wheel], folder / bundle.WHEELS / name)
+    for name, data in {**small, bundle.MANIFEST: manifest.dumps()}.items():
         files.write(folder / name, data)
     for name in stale:
-        (folder / contents.WHEELS / name).unlink(missing_ok=True)
+        (folder / bundle.WHEELS / name).unlink(missing_ok=True)
 
 
-def _library(extras: state.Extras) -> bytes:
-    members = {
-        f"envbuild/{package}__init__.py": b""
-        for package in ("", "base/", "environments/", "host/", "model/", "reports/", "runtime/")
-    }
-    for path in (path for pattern in PORTABLE for path in _SOURCES.glob(pattern)):
-        members[f"envbuild/{path.relative_to(_SOURCES).as_posix()}"] = path.read_bytes()
-    members |= {contents.EXTRAS + name: data for name, data in extras.items()}
+def _library(support_files: state.SupportFiles) -> bytes:
+    members = {bundle.SUPPORT + name: data for name, data in support_files.items()}
+    for pattern in PORTABLE:
+        for path in _PACKAGE.glob(pattern):
+            module = "envbuild" / path.relative_to(_PACKAGE)
+            for package in module.parents[:-1]:  # Empty, as the real ones may import anything
+                members.setdefault(f"{package.as_posix()}/__init__.py", b"")
+            members[module.as_posix()] = path.read_bytes()
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as archive:
         for name in sorted(members):
@@ -87,3 +112,7 @@ def _library(extras: state.Extras) -> bytes:
             member.create_system = 3  # Unix, so that every system writes the same bytes
             archive.writestr(member, members[name])
     return output.getvalue()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

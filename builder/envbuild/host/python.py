@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from envbuild.base.errors import EnvbuildError, UsageError
-from envbuild.environments.portable.recipe import Recipe
+from envbuild.base.files import PathLike
 
 _PROBE = """
 import json, os, platform, sys, sysconfig
@@ -49,9 +49,10 @@ class HostPython:
     include: Path
 
     @classmethod
-    def of(cls, python: str | os.PathLike[str]) -> "HostPython":
+    def of(cls, python: PathLike) -> "HostPython":
         fix = "Give the path of a Python, as in /usr/bin/python3."
-        if not (executable := shutil.which(os.path.expanduser(python))):
+        executable = shutil.which(os.path.expanduser(python))
+        if not executable:
             raise UsageError(f"{python} is not a program.", fix)
         path = Path(executable).absolute()
         said = subprocess.run([path, "-c", _PROBE], cwd="/", stdin=subprocess.DEVNULL, capture_output=True)
@@ -61,12 +62,18 @@ class HostPython:
             raise UsageError(f"{python} does not run as a Python 3.", fix) from None
         if found["libc"][0] != "glibc":
             raise EnvbuildError(f"{python} is not a Python for Linux with glibc.", "Use `envbuild run` here.")
-        prefix, site, scripts, include = (
-            Path(found["paths"][name]) for name in ("data", "purelib", "scripts", "include")
+        return cls(
+            executable=path,
+            full_python=found["full_python"],
+            arch=found["arch"],
+            glibc=found["libc"][1],
+            prefix=Path(found["paths"]["data"]),
+            site=Path(found["paths"]["purelib"]),
+            scripts=Path(found["paths"]["scripts"]),
+            search=tuple(map(Path, found["search"])),
+            managed=found["managed"],
+            include=Path(found["paths"]["include"]),
         )
-        search = tuple(map(Path, found["search"]))
-        full_python, arch, glibc = found["full_python"], found["arch"], found["libc"][1]
-        return cls(path, full_python, arch, glibc, prefix, site, scripts, search, found["managed"], include)
 
     @property
     def python(self) -> str:
@@ -75,7 +82,7 @@ class HostPython:
     def installed(self) -> dict[str, Installed]:
         """By normalised name. Of two with one name, the first on the path is the one that is imported."""
         found: dict[str, Installed] = {}
-        behind = False
+        after_site = False
         for folder in self.search:
             is_site = folder.resolve() == self.site.resolve()
             metadata.MetadataPathFinder().invalidate_caches()
@@ -84,10 +91,10 @@ class HostPython:
                 if "Name" in headers and "Version" in headers:
                     is_checkout = '"editable"' in (distribution.read_text("direct_url.json") or "")
                     listed = distribution.read_text("RECORD") is not None
-                    movable = (behind or (is_site and listed)) and not is_checkout
+                    movable = (after_site or (is_site and listed)) and not is_checkout
                     name = re.sub(r"[-_.]+", "-", headers["Name"]).lower()
                     found.setdefault(name, Installed(headers["Version"], distribution, folder, movable))
-            behind = behind or is_site
+            after_site = after_site or is_site
         return found
 
     def require_writable(self) -> None:
@@ -105,21 +112,3 @@ class HostPython:
         values = [os.environ.get(f"{tool}_BREAK_SYSTEM_PACKAGES", "") for tool in ("PIP", "UV")]
         values += re.findall(r"break-system-packages='(\w+)'", pip.stdout.decode(errors="replace"))
         return any(value.lower() in ("1", "true", "yes", "on") for value in values)
-
-    def differences(self, recipe: Recipe) -> list[str]:
-        """How this differs from the platform that the recipe was locked on. Raises if it cannot work."""
-        fix = "Run `envbuild install --here` on this platform, and use the lock that it saves."
-        if (self.python, self.arch) != (recipe.python, recipe.arch):
-            raise EnvbuildError(
-                f"The lock is for Python {recipe.python} on {recipe.arch}, and {self.executable} is "
-                f"{self.python} on {self.arch}.",
-                fix,
-            )
-        installed, drift = self.installed(), []
-        for name, version in (recipe.platform or {}).items():
-            found = installed[name].version if name in installed else None
-            if found != version:
-                drift.append(f"The lock was made on top of {name} {version}, and here is {found or 'none'}.")
-                if name == "torch" or found is None:
-                    raise EnvbuildError(drift[-1], fix)
-        return drift

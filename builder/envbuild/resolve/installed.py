@@ -13,11 +13,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from envbuild.base.packages import is_cuda_wheel
 from envbuild.host.python import Installed
 
 
 @dataclass(frozen=True)
-class StandIn:
+class MetadataWheel:
     name: str
     version: str
     requires: tuple[Requirement, ...]
@@ -28,19 +29,20 @@ class StandIn:
         lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
         lines += [f"Provides-Extra: {extra}" for extra in self.extras]
         lines += [f"Requires-Dist: {requirement}" for requirement in self.requires]
-        with zipfile.ZipFile(path := folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        path = folder / f"{stem}-py3-none-any.whl"
+        with zipfile.ZipFile(path, "w") as wheel:
             wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
         return path
 
 
-def stand_ins(installed: Mapping[str, Installed], fixed: Collection[str]) -> dict[str, StandIn]:
-    """Platforms mix NVIDIA's wheels as they like, so a fixed package's unmet wish for another is left out."""
+def metadata_wheels(installed: Mapping[str, Installed], fixed: Collection[str]) -> dict[str, MetadataWheel]:
+    """Platforms mix NVIDIA's wheels as they like, so what one fixed package lacks of another is left out."""
 
     def counts(owner: str, requirement: Requirement) -> bool:
         name = requirement.name
         is_unmet = name in fixed and not holds(requirement, installed[name].version)
         # A torch that was built against the system's CUDA has the wheels that it needs.
-        is_cuda = name not in installed and name.startswith(("nvidia-", "cuda-"))
+        is_cuda = name not in installed and is_cuda_wheel(name)
         return not (owner in fixed and (is_unmet or is_cuda))
 
     found = {}
@@ -49,7 +51,7 @@ def stand_ins(installed: Mapping[str, Installed], fixed: Collection[str]) -> dic
             Version(package.version)
             requires = [each for each in parsed(package.distribution.requires or ()) if counts(name, each)]
             extras = package.distribution.metadata.get_all("Provides-Extra") or ()
-            found[name] = StandIn(name, package.version, tuple(requires), tuple(extras))
+            found[name] = MetadataWheel(name, package.version, tuple(requires), tuple(extras))
     return found
 
 
@@ -59,7 +61,8 @@ def parsed(lines: Iterable[str]) -> list[Requirement]:
     for line in lines:
         with suppress(InvalidRequirement):
             requirement = Requirement(line)
-            requirement.name, requirement.url = canonicalize_name(requirement.name), None
+            requirement.name = canonicalize_name(requirement.name)
+            requirement.url = None
             requirements.append(requirement)
     return requirements
 

@@ -3,15 +3,13 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+import envbuild
 from envbuild.base.errors import UsageError
 from envbuild.cli.arguments import CHECKING, Commands, Outcome, options
 
-if TYPE_CHECKING:
-    from envbuild.api.result import Result
-
 _PROFILE = "a profile's name or path, or a lock that `install --here` saved"
+_MODE_OF_OPTION = {"locked": "--venv", "compile_bytecode": "--venv", "dry_run": "--here", "output": "--here"}
 
 
 def register(commands: Commands) -> None:
@@ -38,24 +36,29 @@ def register(commands: Commands) -> None:
 
 
 def _install(arguments: Namespace) -> Outcome:
-    from envbuild.api.install import bundled_profile, install
+    from envbuild.api.install import NO_PROFILE, install
     from envbuild.cli.each import for_each
+    from envbuild.environments.sources import bundled_profile
 
     _refuse_mixtures(arguments)
     given = arguments.profile
+    if not (arguments.here or given or arguments.bundle):
+        raise UsageError(*NO_PROFILE)
     if arguments.bundle is not None:
         arguments.profile = bundled_profile(arguments.bundle)
     if arguments.here:
-        from envbuild.api.install_here import install_here, profile_here
+        from envbuild.api.install_here import install_with
+        from envbuild.environments.here.install import Options
+        from envbuild.environments.here.lock import load_profile_or_lock
 
         if arguments.bundle is None:
-            arguments.profile = profile_here(given)
+            arguments.profile, _ = load_profile_or_lock(given)
         keywords = options(arguments, "bundle", "python", "output", "dry_run", "check")
-        return for_each(arguments, lambda _: install_here(given, **keywords))
+        return for_each(arguments, lambda _: install_with(Options(given, may_be_kernel=False, **keywords)))
     if given and os.path.isfile(given):
-        from envbuild.api.install_here import saved_lock
+        from envbuild.environments.here.lock import read_if_lock
 
-        if saved_lock(given):
+        if read_if_lock(given):
             raise UsageError(f"{given} holds only additions to a platform.", "Install it with --here.")
     keywords = options(arguments, "bundle", "python", "check", "locked", "compile_bytecode")
     return for_each(
@@ -64,33 +67,26 @@ def _install(arguments: Namespace) -> Outcome:
 
 
 def _refuse_mixtures(arguments: Namespace) -> None:
-    mode, other = ("--here", "--venv") if arguments.here else ("--venv", "--here")
-    for name in ("locked", "compile_bytecode") if arguments.here else ("dry_run", "output"):
-        if getattr(arguments, name):
-            raise UsageError(f"--{name.replace('_', '-')} goes with {other}, not {mode}.", "Leave it out.")
+    mode = "--here" if arguments.here else "--venv"
+    for name, needed in _MODE_OF_OPTION.items():
+        if getattr(arguments, name) and mode != needed:
+            raise UsageError(f"--{name.replace('_', '-')} goes with {needed}, not {mode}.", "Leave it out.")
     if arguments.require_hardware and (arguments.dry_run or not arguments.check):
         raise UsageError("--require-hardware needs the suite to run.", "Leave out --no-check and --dry-run.")
-    if not (arguments.here or arguments.profile or arguments.bundle):
-        raise UsageError(
-            "There is no profile to install.", "Name one (see `envbuild list`), or give --bundle."
-        )
 
 
 def _bundle(arguments: Namespace) -> Outcome:
-    from envbuild.api.bundle import make_bundle
-
-    return _from_lock(arguments, make_bundle)
+    return _with_lock(arguments, envbuild.make_bundle)
 
 
 def _export(arguments: Namespace) -> Outcome:
-    from envbuild.api.export import export
-
-    return _from_lock(arguments, export)
+    return _with_lock(arguments, envbuild.export)
 
 
-def _from_lock(arguments: Namespace, workflow: "Callable[..., Result]") -> Outcome:
-    from envbuild.api.install_here import profile_here
+def _with_lock(arguments: Namespace, write: "Callable[..., envbuild.Result]") -> Outcome:
     from envbuild.cli.each import for_each
+    from envbuild.environments.here.lock import load_profile_or_lock
 
-    given, arguments.profile = arguments.profile, profile_here(arguments.profile)
-    return for_each(arguments, lambda _: workflow(given, **options(arguments, "output", "locked")))
+    given = arguments.profile
+    arguments.profile, _ = load_profile_or_lock(given)
+    return for_each(arguments, lambda _: write(given, **options(arguments, "output", "locked")))

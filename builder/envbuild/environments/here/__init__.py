@@ -1,1 +1,1 @@
-"""Deciding what to change in a platform's own Python, and the lock that remembers it."""
+"""Installing into a platform's own Python: what to change, and the lock that remembers it."""

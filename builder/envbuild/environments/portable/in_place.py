@@ -10,9 +10,8 @@ import glob
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from envbuild.base import files
@@ -20,104 +19,99 @@ from envbuild.base.errors import EnvbuildError
 from envbuild.base.packages import is_torch_or_cuda
 from envbuild.base.progress import Progress
 from envbuild.environments.portable import state
-from envbuild.environments.portable.recipe import Pin, Recipe
-from envbuild.environments.portable.wheelhouse import Wheelhouse
+from envbuild.environments.portable.install_spec import InstallSpec
+from envbuild.environments.portable.wheelhouse import Source
 from envbuild.host.python import HostPython, Installed
+from envbuild.reports.model import Report
 
 RESTART = "Restart any kernel that was running, so that it loads the new packages and the guards."
 
 
-@dataclass
 class Change:
-    platform: HostPython
-    progress: Progress
-    moved: list[str] = field(default_factory=list)
-    """One line for each package."""
-    modules: set[str] = field(default_factory=set)
-    """The top-level modules whose files were added or replaced."""
-    is_kept: bool = False
+    def __init__(self, host: HostPython, progress: Progress) -> None:
+        self.host = host
+        self.modules: set[str] = set()
+        """The top-level modules whose files were added or replaced."""
+        self.is_kept = False
+        self._progress = progress
+        self._work = host.site / ".envbuild-undo"
+        self.journal = self._work / "journal.json"
 
-    @property
-    def _work(self) -> Path:
-        return self.platform.site / ".envbuild-undo"
-
-    def apply(
-        self,
-        recipe: Recipe,
-        extras: state.Extras,
-        house: Wheelhouse,
-        warnings: Sequence[str],
-        dry_run: bool = False,
-    ) -> None:
-        """Shows the plan, then carries it out."""
-        installed = self.platform.installed()
-        pins = [pin for pin in recipe.wheels if _version(installed.get(pin.name)) != pin.version]
-        replaced = {pin.name: installed[pin.name] for pin in pins if pin.name in installed}
+    def apply(self, source: Source, warnings: Sequence[str], dry_run: bool = False) -> list[str]:
+        """Shows the plan, then carries it out. Returns one line for each package that moves."""
+        installed = self.host.installed()
+        wheels = [wheel for wheel in source.spec.wheels if _version(installed, wheel.name) != wheel.version]
+        replaced = {wheel.name: installed[wheel.name] for wheel in wheels if wheel.name in installed}
         for name, old in replaced.items():
             if is_torch_or_cuda(name) or not old.movable:
                 raise EnvbuildError(
                     f"{name} {old.version} in {old.folder} would have to be replaced, and cannot be.",
                     "Use `envbuild install PROFILE --venv DIR`.",
                 )
-        self.moved = [f"{pin.name} {_version(installed.get(pin.name))} -> {pin.version}" for pin in pins]
-        lines = [f"keep torch {_version(installed.get('torch'))}", *(self.moved or ["no package changes"])]
-        self.progress.note("\n  ".join([f"Plan for {self.platform.executable}:", *lines, *warnings]))
+        moved = [f"{wheel.name} {_version(installed, wheel.name)} -> {wheel.version}" for wheel in wheels]
+        lines = [f"keep torch {_version(installed, 'torch')}", *(moved or ["no package changes"])]
+        self._progress.note("\n  ".join([f"Plan for {self.host.executable}:", *lines, *warnings]))
         if dry_run:
-            return
-        house.gather(pins, self.platform.site)
+            return moved
         stage = self._work / "new"
-        house.install(pins, self.platform.executable, "--prefix", stage)
-        if (self.platform.prefix / state.LOCKED).exists():  # A venv of envbuild's stays isolated.
-            extras = {
-                name: data for name, data in extras.items() if name not in (state.SETTINGS, state.STARTUP)
-            }
-        state.write_extras(extras, stage, self.platform.python)
-        state.record(stage / state.ADDED, recipe.wheels)
+        with source.open_wheelhouse(self.host.site) as wheelhouse:
+            wheelhouse.gather(wheels, self.host.site)
+            wheelhouse.install(wheels, self.host.executable, "--prefix", stage)
+        support_files = dict(source.support_files)
+        if (self.host.prefix / state.LOCKED).exists():  # A venv of envbuild's stays isolated.
+            support_files.pop(state.SETTINGS, None)
+            support_files.pop(state.STARTUP, None)
+        state.write_support_files(support_files, stage, self.host.python)
+        state.record(stage / state.ADDED, source.spec.wheels)
         old_files = [path for old in replaced.values() for path in self._files_of(old)]
         self._swap(old_files, dict(self._staged(stage)))
+        return moved
 
-    def keep(self) -> None:
-        self.is_kept = True
+    def keep_unless_failed(self, report: Report | None) -> bool:
+        self.is_kept = report is None or report.verdict != "failed"
+        return self.is_kept
 
-    def finish(self) -> None:
-        """Takes back whatever was not kept, be it by this run or by one that was killed."""
-        journal = self._work / "journal.json"
-        if undone := journal.exists() and not self.is_kept:
-            data = json.loads(journal.read_bytes())
-            if data["format"] != state.FORMAT:
-                raise EnvbuildError(f"Another release of envbuild left {journal}.", "Run that release again.")
-            old, new = ([Path(path) for path in data[key]] for key in ("old", "new"))
-            # What the suite compiled goes too: Python would import an empty folder as a package.
-            for path in (*{*new} - {*old}, *{*_bytecode(new)} - {*old}):
-                if not path.is_dir():
-                    path.unlink(missing_ok=True)
-            self._prune(new)
-            for number, path in enumerate(old):
-                if os.path.lexists(saved := self._work / "old" / str(number)):
-                    _move(saved, path)
-        journal.unlink(missing_ok=True)
+    def undo(self) -> None:
+        """Takes back what the journal lists, be it of this run or of one that was killed."""
+        has_journal = self.journal.exists()
+        if has_journal:
+            self._restore()
+            self.journal.unlink()
         shutil.rmtree(self._work, ignore_errors=True)
-        if undone:
-            self.progress.note("The packages are back as they were before the install")
+        if has_journal:  # Last, since printing fails once the reader has gone.
+            self._progress.note("The packages are back as they were before the install")
+
+    def _restore(self) -> None:
+        data = json.loads(self.journal.read_bytes())
+        if data["format"] != state.FORMAT:
+            cause = f"Another release of envbuild left {self.journal}."
+            raise EnvbuildError(cause, "Run that release again.")
+        old = list(map(Path, data["old"]))
+        new = list(map(Path, data["new"]))
+        # What the suite compiled goes too: Python would import an empty folder as a package.
+        for path in {*new, *_bytecode(new)} - set(old):
+            if not path.is_dir():
+                path.unlink(missing_ok=True)
+        self._prune(new)
+        for number, path in enumerate(old):
+            saved = self._work / "old" / str(number)
+            if os.path.lexists(saved):
+                _move(saved, path)
 
     def _files_of(self, old: Installed) -> list[Path]:
         """A copy in a later folder of the path stays where it is, hidden by the new one."""
-        if old.folder.resolve() != self.platform.site.resolve():
+        site = self.host.site
+        if old.folder.resolve() != site.resolve():
             return []
         rows = csv.reader((old.distribution.read_text("RECORD") or "").splitlines())
-        paths = [Path(os.path.normpath(self.platform.site / row[0])) for row in rows if row]
-        infos = [
-            path.parent
-            for path in paths
-            if path.name == "RECORD" and path.parent.parent == self.platform.site
-        ]
+        paths = [Path(os.path.normpath(site / row[0])) for row in rows if row]
+        infos = [path.parent for path in paths if path.name == "RECORD" and path.parent.parent == site]
         return [*paths, *(path for info in infos for path in info.rglob("*"))]
 
     def _staged(self, stage: Path) -> Iterator[tuple[Path, Path]]:
         """Each new file's place, and where it is now."""
-        platform = self.platform
-        homes = [(site, platform.site) for site in stage.glob("lib*/python*/*-packages")]
-        homes += [(stage / "bin", platform.scripts), (stage, platform.prefix)]
+        homes = [(site, self.host.site) for site in stage.glob("lib*/python*/*-packages")]
+        homes += [(stage / "bin", self.host.scripts), (stage, self.host.prefix)]
         for path in sorted(stage.rglob("*")):
             if path.is_file() and path != stage / ".lock":
                 root, home = next(pair for pair in homes if path.is_relative_to(pair[0]))
@@ -129,46 +123,57 @@ class Change:
         touched = [*removed, *added]
         old = [path for path in dict.fromkeys([*touched, *_bytecode(touched)]) if path.is_file()]
         journal = {"format": state.FORMAT, "old": list(map(str, old)), "new": list(map(str, added))}
-        files.write(self._work / "journal.json", json.dumps(journal).encode())
+        files.write(self.journal, json.dumps(journal).encode())
         for number, path in enumerate(old):
             _move(path, self._work / "old" / str(number))
         self._prune(old)
         for place in sorted(added, key=lambda place: place.suffix == ".pth"):
             _move(added[place], place)
-        inside = [
-            path.relative_to(self.platform.site) for path in touched if self.platform.site in path.parents
-        ]
+        site = self.host.site
+        inside = [path.relative_to(site) for path in touched if site in path.parents]
         self.modules = {path.parts[0].partition(".")[0] for path in inside if path.suffix in (".py", ".so")}
 
     def _prune(self, paths: Iterable[Path]) -> None:
-        platform = self.platform
         folders = {folder for path in paths for folder in (path.parent / "__pycache__", *path.parents)}
-        for folder in sorted(folders - {platform.site, platform.scripts, platform.prefix}, reverse=True):
+        for folder in sorted(folders - {self.host.site, self.host.scripts, self.host.prefix}, reverse=True):
             with suppress(OSError):
                 folder.rmdir()
 
 
 @contextmanager
-def changing(platform: HostPython, progress: Progress) -> Iterator[Change]:
-    """Unless the block calls `keep`, the environment ends as it began."""
-    platform.require_writable()
-    with state.held(platform.site, progress):
-        Change(platform, progress).finish()
-        change = Change(platform, progress)
+def changing(host: HostPython, progress: Progress) -> Iterator[Change]:
+    """Unless the block keeps the change and ends well, the environment ends as it began."""
+    host.require_writable()
+    with state.exclusive(host.site, progress):
+        change = Change(host, progress)
+        change.undo()
         try:
             yield change
+            if change.is_kept:
+                change.journal.unlink()
         finally:
-            change.finish()
+            change.undo()
 
 
-def still_installed(platform: HostPython) -> dict[str, Pin]:
-    """The wheels of earlier runs that nothing has replaced since."""
-    installed, pins = platform.installed(), state.recorded(platform.prefix / state.ADDED)
-    return {name: pin for name, pin in pins.items() if _version(installed.get(name)) == pin.version}
+def differences(host: HostPython, spec: InstallSpec) -> list[str]:
+    """How this Python differs from the one that the spec was locked on. Raises if it cannot work."""
+    fix = "Run `envbuild install --here` on this platform, and use the lock that it saves."
+    if (host.python, host.arch) != (spec.python, spec.arch):
+        here = f"{host.executable} is {host.python} on {host.arch}"
+        raise EnvbuildError(f"The lock is for Python {spec.python} on {spec.arch}, and {here}.", fix)
+    installed = host.installed()
+    drift = []
+    for name, version in (spec.platform or {}).items():
+        found = installed[name].version if name in installed else None
+        if found != version:
+            drift.append(f"The lock was made on top of {name} {version}, and here is {found or 'none'}.")
+            if name == "torch" or found is None:
+                raise EnvbuildError(drift[-1], fix)
+    return drift
 
 
-def _version(installed: Installed | None) -> str:
-    return installed.version if installed else "(none)"
+def _version(installed: Mapping[str, Installed], name: str) -> str:
+    return installed[name].version if name in installed else "(none)"
 
 
 def _bytecode(paths: Iterable[Path]) -> list[Path]:

@@ -5,63 +5,57 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.progress import Progress
 from envbuild.environments.portable import startup, state
-from envbuild.environments.portable.recipe import Recipe
-from envbuild.environments.portable.wheelhouse import Wheelhouse
+from envbuild.environments.portable.install_spec import InstallSpec
+from envbuild.environments.portable.wheelhouse import Source, Wheelhouse
 
 _MERGED = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
-def require_machine(recipe: Recipe) -> None:
-    if (here := (platform.system(), platform.machine())) != ("Linux", recipe.arch):
-        raise EnvbuildError(
-            f"{recipe.profile} is locked for Linux on {recipe.arch}, and this is {' on '.join(here)}.",
-            "Use a profile for this machine. `envbuild bundle` packs this one for another.",
-        )
-
-
 def install(
-    recipe: Recipe,
-    extras: Callable[[], state.Extras],
-    house: Wheelhouse,
-    venv: Path,
-    progress: Progress,
-    python: str | None = None,
-    compile_bytecode: bool = False,
+    source: Source, venv: Path, progress: Progress, python: str = "", compile_bytecode: bool = False
 ) -> None:
     """Makes the venv, or brings it to the lock. Packages that the user added to it stay."""
-    require_machine(recipe)
-    with _opened(venv, recipe, python, house, progress):
-        house.gather(recipe.wheels, venv)
-        progress.note(f"Installing {len(recipe.wheels)} packages into {venv}")
-        before, wanted = state.recorded(venv / state.LOCKED), set(recipe.wheels)
-        dropped = [pin for pin in before.values() if pin.name not in recipe.packages]
-        flags = ["--compile-bytecode"] * compile_bytecode
-        if any(state.site_of(venv, recipe.python).glob("*.dist-info")):
+    spec = source.spec
+    if (platform.system(), platform.machine()) != ("Linux", spec.arch):
+        here = f"{platform.system()} on {platform.machine()}"
+        raise EnvbuildError(
+            f"{spec.profile} is locked for Linux on {spec.arch}, and this is {here}.",
+            "Use a profile for this machine. `envbuild bundle` packs this one for another.",
+        )
+    with source.open_wheelhouse(venv) as wheelhouse, _opened(venv, spec, python, wheelhouse, progress):
+        wheelhouse.gather(spec.wheels, venv)
+        progress.note(f"Installing {len(spec.wheels)} packages into {venv}")
+        record = venv / state.LOCKED
+        before = state.recorded(record)
+        dropped = {name: before[name] for name in before.keys() - spec.packages.keys()}
+        same = set(spec.wheels) & set(before.values())
+        flags = ["--compile-bytecode"] if compile_bytecode else []
+        if any(state.site_of(venv, spec.python).glob("*.dist-info")):
             # A version that is there already may have come from another file.
-            flags += [f"--reinstall-package={pin.name}" for pin in wanted - {*before.values()}]
-            state.record(venv / state.LOCKED, [*dropped, *wanted.intersection(before.values())])
-        house.install(recipe.wheels, venv / "bin/python", *flags)
+            flags += [f"--reinstall-package={wheel.name}" for wheel in set(spec.wheels) - same]
+            state.record(record, [*dropped.values(), *same])
+        wheelhouse.install(spec.wheels, venv / "bin/python", *flags)
         if dropped:  # They may share files with their successors, as NVIDIA's wheels do.
-            state.record(venv / state.LOCKED, dropped)
-            house.run("pip", "uninstall", "--no-config", "--python", venv, *(pin.name for pin in dropped))
-            house.install(recipe.wheels, venv / "bin/python", "--reinstall", *flags)
-        state.record(venv / state.LOCKED, recipe.wheels)
-        state.write_extras(extras(), venv, recipe.python)
+            state.record(record, dropped.values())
+            wheelhouse.run("pip", "uninstall", "--no-config", "--python", venv, *dropped)
+            wheelhouse.install(spec.wheels, venv / "bin/python", "--reinstall", *flags)
+        state.record(record, spec.wheels)
+        state.write_support_files(source.support_files, venv, spec.python)
 
 
-def environment(venv: Path, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+def environment(venv: Path) -> dict[str, str]:
     """The variables for a command in the venv. As in the image, the profile's own win over the shell's."""
     settings = state.settings_of(venv)
     site = str(state.site_of(venv, settings["python"]))
     own = startup.own_variables(settings, str(venv))
-    env = {name: value for name, value in environ.items() if name not in own or name in _MERGED}
+    env = {name: value for name, value in os.environ.items() if name not in own or name in _MERGED}
     env.pop("PYTHONHOME", None)
     if env.get("MPLBACKEND", "").startswith("module://"):  # A notebook's backend, which the venv lacks
         del env["MPLBACKEND"]
@@ -82,48 +76,56 @@ def _importable(folder: str) -> set[str]:
 
 @contextmanager
 def _opened(
-    venv: Path, recipe: Recipe, python: str | None, house: Wheelhouse, progress: Progress
+    venv: Path, spec: InstallSpec, python: str, wheelhouse: Wheelhouse, progress: Progress
 ) -> Iterator[None]:
     """A venv that this call made is removed again if the install fails."""
     if venv.is_file():
         raise UsageError(f"{venv} is a file.", "Give a new folder for the venv.")
     made = [folder for folder in (venv, *venv.parents) if not folder.exists()]
     venv.mkdir(parents=True, exist_ok=True)
-    with state.held(venv, progress):
+    with state.exclusive(venv, progress):
         is_new = not (venv / "pyvenv.cfg").exists()
         if is_new and any(venv.iterdir()):
             raise UsageError(f"{venv} has files, and is not a venv.", "Give a new or empty folder.")
         try:
             if is_new:
-                _create(venv, recipe, python, house)
-            _require_fit(venv, recipe, "Give --python the right one." if is_new else "Use a new folder.")
+                _create(venv, spec, python, wheelhouse)
+            _require_fit(venv, spec, "Give --python the right one." if is_new else "Use a new folder.")
             yield
         except BaseException:
-            for path in venv.iterdir() if is_new else ():
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            if is_new:
+                _empty(venv)
             with suppress(OSError):
                 for folder in made:
                     folder.rmdir()
             raise
 
 
-def _create(venv: Path, recipe: Recipe, python: str | None, house: Wheelhouse) -> None:
+def _empty(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _create(venv: Path, spec: InstallSpec, python: str, wheelhouse: Wheelhouse) -> None:
     running = "{}.{}".format(*sys.version_info)
-    request = python or (sys.executable if running == recipe.python else f"cpython@{recipe.python}")
+    request = python or (sys.executable if running == spec.python else f"cpython@{spec.python}")
     try:
-        house.run("venv", "--no-project", "--allow-existing", "--python", request, venv)
+        wheelhouse.run("venv", "--no-project", "--allow-existing", "--python", request, venv)
     except EnvbuildError as error:
         raise EnvbuildError(
-            f"{recipe.profile} needs Python {recipe.python}, which was not found. {error.cause}",
-            f"Install Python {recipe.python} and name it with --python, or lock a profile for the "
+            f"{spec.profile} needs Python {spec.python}, which was not found. {error.cause}",
+            f"Install Python {spec.python} and name it with --python, or lock a profile for the "
             "Python that you have. `envbuild install --here` works with a notebook's own Python.",
         ) from None
 
 
-def _require_fit(venv: Path, recipe: Recipe, fix: str) -> None:
-    if not state.site_of(venv, recipe.python).is_dir():
+def _require_fit(venv: Path, spec: InstallSpec, fix: str) -> None:
+    if not state.site_of(venv, spec.python).is_dir():
         found = ", ".join(path.name.removeprefix("python") for path in venv.glob("lib/python*")) or "none"
-        raise UsageError(f"{recipe.profile} needs Python {recipe.python}, and {venv} has {found}.", fix)
+        raise UsageError(f"{spec.profile} needs Python {spec.python}, and {venv} has {found}.", fix)
     if not (venv / "bin/python").exists():
         raise UsageError(f"The Python that {venv} was made from is gone.", "Use a new folder.")
     if re.search(rb"(?im)^include-system-site-packages\s*=\s*true", (venv / "pyvenv.cfg").read_bytes()):

@@ -3,65 +3,63 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from envbuild.base import files
 from envbuild.base.errors import UsageError
 from envbuild.base.progress import Progress
-from envbuild.environments.portable.recipe import Pin
+from envbuild.environments.portable.install_spec import parse_wheel
+from envbuild.model.wheel import Wheel
 
 FORMAT = 1
 SUITE = "bin/envbuild-smoke"
 FOLDER = "etc/envbuild"
-SPEC = f"{FOLDER}/smoke.json"
+SUITE_SPEC = f"{FOLDER}/smoke.json"
 SETTINGS = f"{FOLDER}/settings.json"
 STARTUP = "site/_envbuild_settings.py"
 LOCKED = f"{FOLDER}/locked.json"
 ADDED = f"{FOLDER}/added.json"
 """The records of a whole lock, and of installs in place."""
 
-Extras = Mapping[str, bytes]
-"""Files by their path in a venv. Those under `site/` go into site-packages."""
+SupportFiles = Mapping[str, bytes]
+"""The suite, the guards and the settings, by their path in a venv. `site/` stands for site-packages."""
 
 
 def site_of(prefix: Path, python: str) -> Path:
     return prefix / f"lib/python{python}/site-packages"
 
 
-def write_extras(extras: Extras, prefix: Path, python: str) -> None:
+def write_support_files(contents: SupportFiles, prefix: Path, python: str) -> None:
     # A .pth file imports the others as soon as it exists.
-    for name in sorted(extras, key=lambda name: name.endswith(".pth")):
-        first, _, rest = name.partition("/")
-        files.write(
-            path := site_of(prefix, python) / rest if first == "site" else prefix / name, extras[name]
-        )
+    for name in sorted(contents, key=lambda name: name.endswith(".pth")):
+        root = site_of(prefix, python) if name.startswith("site/") else prefix
+        path = root / name.removeprefix("site/")
+        files.write(path, contents[name])
         if name == SUITE:
             path.chmod(0o755)
 
 
-def recorded(path: Path) -> dict[str, Pin]:
+def recorded(path: Path) -> dict[str, Wheel]:
     """The wheels that were checked and fully installed. Without a record, none are taken to be."""
-    try:
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         data = json.loads(path.read_bytes())
-        return {pin.name: pin for pin in map(Pin.parse, data["wheels"])} if data["format"] == FORMAT else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return {}
+        if data["format"] == FORMAT:
+            return {wheel.name: wheel for wheel in map(parse_wheel, data["wheels"])}
+    return {}
 
 
-def record(path: Path, pins: Iterable[Pin]) -> None:
-    data = {"format": FORMAT, "wheels": [pin._asdict() for pin in sorted(pins)]}
+def record(path: Path, wheels: Iterable[Wheel]) -> None:
+    data = {"format": FORMAT, "wheels": [vars(wheel) for wheel in sorted(wheels)]}
     files.write(path, json.dumps(data, indent=1).encode())
 
 
 def settings_of(venv: Path) -> dict[str, Any]:
-    try:
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         settings: dict[str, Any] = json.loads((venv / SETTINGS).read_bytes())
         if settings["format"] == FORMAT:
             return settings
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        pass
     raise UsageError(
         f"{venv} is not an environment that this envbuild installed.",
         f"Make it with `envbuild install PROFILE --venv {venv}`.",
@@ -69,9 +67,9 @@ def settings_of(venv: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def held(folder: Path, progress: Progress) -> Iterator[None]:
+def exclusive(folder: Path, progress: Progress) -> Iterator[None]:
     """Keeps other installs out of a folder, whatever cache they use. Dies with its process."""
-    import fcntl
+    import fcntl  # Windows lacks it, and can still write a bundle.
 
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -2,124 +2,123 @@
 
 import hashlib
 import os
-import re
 import shutil
-import subprocess
+import zipfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild.base import files
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import human_size
-from envbuild.environments.portable.recipe import Pin
+from envbuild.base.uv import run_uv
+from envbuild.environments.portable.install_spec import InstallSpec
+from envbuild.environments.portable.state import SupportFiles
+from envbuild.model.wheel import Wheel
 
-# uv's other variables would let the shell decide what is installed, or where.
-_FOR_FINDING_PYTHON = re.compile(r"UV_(PYTHON_\w+|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|(NO_)?MANAGED_PYTHON)")
 # CUDA's wheels grow by about 1.8 when unpacked, and torch for the CPU by about 3.6.
 _LEAST_GROWTH = 1.5
-_OWN_SOURCES, _PAGES = 48, 16
+_OWN_FOLDERS = 48
+_PAGES = 16
 
 
 @dataclass(frozen=True)
 class Wheelhouse:
-    uv: str | Path
     folder: Path
     """Keeps what uv has unpacked, so that the next install only makes links."""
-    paths: Mapping[Pin, Path]
+    paths: Mapping[Wheel, Path]
     """Where each wheel is, or will be, under any name."""
-    fetch: Callable[[Sequence[Pin]], object] | None = None
+    fetch: Callable[[Sequence[Wheel]], object] | None = None
     """Puts good copies of these wheels at their paths."""
+    uv: Path | None = None
 
     def run(self, *arguments: str | Path, stdin: str = "") -> None:
-        env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("UV_") or _FOR_FINDING_PYTHON.fullmatch(name)
-        }
-        result = subprocess.run(
-            [self.uv, "--color=never", "--quiet", "--cache-dir", self.folder / "uv", *arguments],
-            input=stdin,
-            env=env | {"UV_NO_WRAP": "1"},
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
+        options = ("--quiet", "--cache-dir", self.folder / "uv")
+        result = run_uv([*options, *arguments], stdin=stdin, program=self.uv, locked=True)
         if result.returncode:
             raise EnvbuildError(f"uv failed:\n{result.stderr.strip()}")
 
-    def gather(self, pins: Sequence[Pin], target: Path) -> None:
+    def gather(self, wheels: Sequence[Wheel], target: Path) -> None:
         """Fetches what is missing, once it is clear that the install fits on the disks."""
-        if absent := [pin for pin in pins if not self.paths[pin].exists()]:
+        if absent := [wheel for wheel in wheels if not self.paths[wheel].exists()]:
             assert self.fetch
-            self._require_room(pins, target)
+            self._require_room(wheels, target)
             self.fetch(absent)
-        self._require_room(pins, target)
+        self._require_room(wheels, target)
 
-    def install(self, pins: Sequence[Pin], python: Path, *flags: str | Path) -> None:
+    def install(self, wheels: Sequence[Wheel], python: Path, *flags: str | Path) -> None:
         """uv unpacks every wheel before it changes the environment."""
-        if not pins:
+        if not wheels:
             return
-        sources = [part for place in self._sources(pins) for part in ("--find-links", place.as_uri())]
-        lines = "".join(f"{pin.name}=={pin.version} --hash=sha256:{pin.sha256}\n" for pin in pins)
-        command = ["pip", "install", "--python", python, "--no-config", "--offline", "--no-index", *sources]
-        command += ["--no-deps", "--require-hashes", *flags, "--requirements", "-"]
+        lines = "".join(f"{each.name}=={each.version} --hash=sha256:{each.sha256}\n" for each in wheels)
+        command: list[str | Path] = ["pip", "install", "--python", python, "--no-config", "--offline"]
+        command += [f"--find-links={place.as_uri()}" for place in self._find_links(wheels)]
+        command += ["--no-index", "--no-deps", "--require-hashes", *flags, "--requirements", "-"]
         try:
-            self.run(*command, stdin=lines)  # type: ignore[arg-type]
+            self.run(*command, stdin=lines)
         except EnvbuildError:
             if not self.fetch:
                 raise
-            self.fetch(pins)  # A cached wheel may be damaged. Hashing them all is too slow to do first.
-            self.run(*command, stdin=lines)  # type: ignore[arg-type]
+            self.fetch(wheels)  # A cached wheel may be damaged. Hashing them all is too slow to do first.
+            self.run(*command, stdin=lines)
 
-    def _sources(self, pins: Sequence[Pin]) -> Iterator[Path]:
+    def _find_links(self, wheels: Sequence[Wheel]) -> Iterator[Path]:
         """uv's time grows with sources times wheels, so small wheels share pages that list them.
 
         uv unpacks a wheel anew for each source. So a page holds the same names, whatever else changes.
         """
         pages: dict[int, str] = defaultdict(str)
-        for number, pin in enumerate(sorted(pins, key=lambda pin: -pin.size)):
-            if number < _OWN_SOURCES:
-                yield self._link(pin).parent
+        for number, wheel in enumerate(sorted(wheels, key=lambda wheel: -wheel.size)):
+            link = self._link(wheel)
+            if number < _OWN_FOLDERS:
+                yield link.parent
             else:
-                pages[zlib.crc32(pin.name.encode()) % _PAGES] += (
-                    f'<a href="{self._link(pin).as_uri()}"></a>\n'
-                )
+                pages[zlib.crc32(wheel.name.encode()) % _PAGES] += f'<a href="{link.as_uri()}"></a>\n'
         for text in map(str.encode, pages.values()):
-            files.write(page := self.folder / "links" / f"{hashlib.sha256(text).hexdigest()}.html", text)
+            page = self.folder / "links" / f"{hashlib.sha256(text).hexdigest()}.html"
+            files.write(page, text)
             yield page
 
-    def _place(self, pin: Pin) -> Path:
-        return self.folder / "links" / pin.sha256 / pin.file
+    def _place(self, wheel: Wheel) -> Path:
+        return self.folder / "links" / wheel.sha256 / wheel.file
 
-    def _link(self, pin: Pin) -> Path:
+    def _link(self, wheel: Wheel) -> Path:
         """The wheel under its real name. uv knows what it has unpacked by this path."""
-        link = self._place(pin)
+        link = self._place(wheel)
         if not link.exists():
             link.parent.mkdir(parents=True, exist_ok=True)
-            (draft := link.with_name(os.urandom(8).hex())).symlink_to(self.paths[pin].absolute())
+            draft = link.with_name(os.urandom(8).hex())
+            draft.symlink_to(self.paths[wheel].absolute())
             draft.replace(link)
         return link
 
-    def _require_room(self, pins: Sequence[Pin], target: Path) -> None:
-        needs = [(self.paths[pin], pin.size) for pin in pins if not self.paths[pin].exists()]
-        fresh = [pin for pin in pins if not self._place(pin).exists()]
+    def _require_room(self, wheels: Sequence[Wheel], target: Path) -> None:
+        needs = [(self.paths[wheel], wheel.size) for wheel in wheels if not self.paths[wheel].exists()]
+        fresh = [wheel for wheel in wheels if not self._place(wheel).exists()]
         needs.append((self.folder, sum(map(self._unpacked, fresh))))
         if nearest(target).stat().st_dev != nearest(self.folder).stat().st_dev:  # Copies, not links
-            needs.append((target, sum(map(self._unpacked, pins))))
+            needs.append((target, sum(map(self._unpacked, wheels))))
         require_room(needs)
 
-    def _unpacked(self, pin: Pin) -> int:
-        import zipfile
-
+    def _unpacked(self, wheel: Wheel) -> int:
         try:
-            with zipfile.ZipFile(self.paths[pin]) as wheel:
-                return sum(member.file_size for member in wheel.infolist())
+            with zipfile.ZipFile(self.paths[wheel]) as archive:
+                return sum(member.file_size for member in archive.infolist())
         except (FileNotFoundError, zipfile.BadZipFile):
-            return int(pin.size * _LEAST_GROWTH)
+            return int(wheel.size * _LEAST_GROWTH)
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that an install needs, from a bundle or from the cache."""
+
+    spec: InstallSpec
+    support_files: SupportFiles
+    open_wheelhouse: Callable[[Path], AbstractContextManager[Wheelhouse]]
+    """Takes the folder that the wheels are for."""
 
 
 def require_room(needs: Iterable[tuple[Path, int]]) -> None:
@@ -127,11 +126,13 @@ def require_room(needs: Iterable[tuple[Path, int]]) -> None:
     totals: Counter[int] = Counter()
     places: dict[int, Path] = {}
     for path, size in needs:
-        device = (place := nearest(path)).stat().st_dev
+        place = nearest(path)
+        device = place.stat().st_dev
         totals[device] += size
         places[device] = place
     for device, size in totals.items():
-        if size > (free := shutil.disk_usage(places[device]).free):
+        free = shutil.disk_usage(places[device]).free
+        if size > free:
             raise EnvbuildError(
                 f"The disk of {places[device]} has {human_size(free)} free, and this needs at least "
                 f"{human_size(size)}. Nothing was changed.",
@@ -142,3 +143,8 @@ def require_room(needs: Iterable[tuple[Path, int]]) -> None:
 def nearest(path: Path) -> Path:
     path = path.absolute()
     return next(place for place in (path, *path.parents) if place.exists())
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with source.open("rb") as original, files.replacing(target) as copy:
+        copy.writelines(files.chunks(original))

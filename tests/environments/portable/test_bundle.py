@@ -1,21 +1,22 @@
+import ast
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tomllib
+import zipfile
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from packaging.pylock import Pylock
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.environments.here import lock as here_lock
-from envbuild.environments.portable.manifest import Manifest
-from envbuild.environments.portable.recipe import Pin, Recipe
+from envbuild.environments.portable.bundle import Manifest
+from envbuild.environments.portable.install_spec import InstallSpec
+from envbuild.model.wheel import Wheel
 from support.cli import envbuild, envbuild_json
 from support.wheels import make_wheel
 
@@ -93,7 +94,9 @@ def test_the_wrong_python_or_way_is_refused(small, offline, python312, bare_pyth
 
 
 def test_a_failed_suite_fails_the_installer(small, offline, bare_python):
-    assert "failed: " in offline(bare_python, "bundle/install.py", "--venv", "v", status=1).stdout
+    result = offline(bare_python, "bundle/install.py", "--venv", "v", status=1)
+    assert "failed: " in result.stdout
+    assert not result.stderr.splitlines()[-1].startswith("Run your code")  # The suite's progress follows.
 
 
 def test_a_bundle_is_the_same_each_time_and_replaces_only_its_own_files(small):
@@ -123,33 +126,33 @@ def test_bundling_needs_nothing_of_linux(small):
     assert Path("made/bundle.json").read_bytes() == Path("bundle/bundle.json").read_bytes()
 
 
-PIN = st.builds(
-    Pin,
+WHEEL = st.builds(
+    Wheel,
     st.from_regex(r"[a-z][a-z0-9-]{0,8}", fullmatch=True),
     st.sampled_from(["1", "2.13.0+cpu", "1!2.0rc1"]),
     st.just("a-1+b-py3-none-any.whl"),
     st.integers(0, 1 << 40),
     st.binary(min_size=32, max_size=32).map(bytes.hex),
 )
-RECIPE = st.builds(
-    Recipe,
+SPEC = st.builds(
+    InstallSpec,
     st.just("name"),
     st.just("3.12"),
     st.just("x86_64"),
     st.sampled_from([None, "12.8"]),
-    st.lists(PIN, max_size=3).map(tuple),
+    st.lists(WHEEL, max_size=3).map(tuple),
     st.fixed_dictionaries({"checks": st.dictionaries(st.just("a.py"), st.text())}),
     st.just({"torch": "2.11.0+cu128"}),
 )
 
 
-@given(RECIPE, PIN, st.integers(0), st.integers(1, 255))
-def test_stored_recipes_come_back_and_no_damaged_manifest_does(tmp_path_factory, recipe, uv, place, flip):
+@given(SPEC, WHEEL, st.integers(0), st.integers(1, 255))
+def test_stored_specs_come_back_and_no_damaged_manifest_does(tmp_path_factory, spec, uv, place, flip):
     folder = tmp_path_factory.getbasetemp()
-    (folder / "saved.toml").write_text(here_lock.dumps(recipe), encoding="utf-8")
-    assert here_lock.read(folder / "saved.toml") == recipe
+    (folder / "saved.toml").write_text(here_lock.dumps(spec), encoding="utf-8")
+    assert here_lock.read(folder / "saved.toml") == spec
     names = ("install.py", "lock.toml", "envbuild-installer", "envbuild-smoke")
-    manifest = Manifest(recipe, uv, dict.fromkeys(names, uv.sha256))
+    manifest = Manifest(spec, uv, dict.fromkeys(names, uv.sha256))
     (folder / "bundle.json").write_bytes(data := bytearray(manifest.dumps()))
     assert Manifest.read(folder) == manifest
     data[place % len(data)] ^= flip
@@ -158,34 +161,26 @@ def test_stored_recipes_come_back_and_no_damaged_manifest_does(tmp_path_factory,
         Manifest.read(folder)
 
 
-def test_an_export_is_standard_installs_and_holds_no_login(small, server, make_platform):
-    for wheel in (*small.glob("wheels/*.whl"), *small.glob("bundle/wheels/pip-*.whl")):
-        shutil.copy(wheel, server.folder)
-    server.login = "user:s3cret"
-    index = {"UV_DEFAULT_INDEX": server.url.replace("://", "://user:s3cret@") + "/simple"}
-    env = index | {"UV_FIND_LINKS": small / "profiles"}
-    assert envbuild_json("export", "small", env=env)["packages"]["tool"] == "1.0+cpu"
-    text = Path("pylock.toml").read_text()
-    assert "s3cret" not in text and server.url in text
-    assert [package.name for package in Pylock.from_dict(tomllib.loads(text)).packages] == ["pip", "tool"]
-    server.login = None
-    platform = make_platform(python="3.11")
-    platform.uv("pip", "install", "--python", platform.python, "-r", "pylock.toml")
-    assert platform.says("import tool; tool.main()") == "hello"
-
-
-def test_a_wheel_on_no_index_travels_with_the_export(small, wheels, make_platform):
-    envbuild("export", "small", "-o", "out/pylock.small.toml")
-    platform = make_platform(python="3.11")
-    platform.uv("pip", "install", "--python", platform.python, "-r", "out/pylock.small.toml")
-    assert platform.says("import tool; tool.main()") == "hello"
-
-
-def test_an_export_replaces_no_other_tools_lock(small):
-    Path("pylock.toml").write_text("mine")
-    envbuild("export", "small", status=2)
-    assert Path("pylock.toml").read_text() == "mine"
-    assert "pylock.NAME.toml" in envbuild("export", "small", "-o", "lock.toml", status=2).stderr
+def test_the_installer_imports_only_itself_and_the_standard_library(small):
+    with zipfile.ZipFile("bundle/envbuild-installer") as library:
+        modules = {name: library.read(name) for name in library.namelist() if name.startswith("envbuild/")}
+    imported = {}
+    for name, text in modules.items():
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name: name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported[node.module] = name
+                if node.module.startswith("envbuild"):
+                    imported |= {f"{node.module}.{alias.name}": name for alias in node.names}
+    assert imported.pop("uv") == "envbuild/base/uv.py"  # Only for a caller that brings no uv
+    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"envbuild"}
+    code = (
+        "import pkgutil, sys; sys.path.insert(0, 'bundle/envbuild-installer')\n"
+        "for name in sys.argv[1:]: pkgutil.resolve_name(name)"
+    )
+    own = [name for name in imported if name.startswith("envbuild")]
+    subprocess.run([sys.executable, "-I", "-S", "-c", code, *own], check=True)
 
 
 def test_a_profiles_own_wheel_reaches_a_venv_a_bundle_and_an_export(small, tmp_path, make_platform):

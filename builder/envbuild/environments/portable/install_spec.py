@@ -3,39 +3,21 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
+
+from envbuild.model.wheel import Wheel
 
 _NAME = r"[a-z0-9][a-z0-9_.-]*"
 _VERSION = r"v?[0-9][\w.+!-]*"
 
 
-class Pin(NamedTuple):
-    name: str
-    version: str
-    file: str
-    size: int
-    sha256: str
-
-    @classmethod
-    def parse(cls, row: Any) -> "Pin":
-        if type(row["size"]) is not int:
-            raise ValueError(f"{row['size']!r} is not a size")
-        return cls(
-            _shaped(row["name"], _NAME),
-            _shaped(row["version"], _VERSION),
-            _shaped(row["file"], r"\w[\w.+!-]*\.whl"),
-            row["size"],
-            _shaped(row["sha256"], r"[0-9a-f]{64}"),
-        )
-
-
 @dataclass(frozen=True)
-class Recipe:
+class InstallSpec:
     profile: str
     python: str
     arch: str
     cuda: str | None
-    wheels: tuple[Pin, ...]
+    wheels: tuple[Wheel, ...]
     settings: Mapping[str, Any]
     """The parts of the profile that the suite and the environment need."""
     platform: Mapping[str, str] | None = None
@@ -43,16 +25,19 @@ class Recipe:
 
     @property
     def packages(self) -> dict[str, str]:
-        return dict(
-            sorted({**(self.platform or {}), **{pin.name: pin.version for pin in self.wheels}}.items())
-        )
+        versions = dict(self.platform or {}) | {wheel.name: wheel.version for wheel in self.wheels}
+        return dict(sorted(versions.items()))
+
+    @property
+    def install_option(self) -> str:
+        return "--venv DIR" if self.platform is None else "--here"
 
     def to_data(self) -> dict[str, Any]:
-        data = vars(self) | {"wheels": [pin._asdict() for pin in self.wheels]}
+        data = vars(self) | {"wheels": [vars(wheel) for wheel in self.wheels]}
         return {key: value for key, value in data.items() if value is not None}
 
     @classmethod
-    def parse(cls, data: Any) -> "Recipe":
+    def parse(cls, data: Any) -> "InstallSpec":
         """Raises ValueError."""
         try:
             platform = data.get("platform")
@@ -63,7 +48,7 @@ class Recipe:
                 _shaped(data["python"], r"3\.\d+"),
                 _shaped(data["arch"], r"\w+"),
                 _shaped(data["cuda"], r"\d+\.\d+") if "cuda" in data else None,
-                tuple(map(Pin.parse, data["wheels"])),
+                tuple(map(parse_wheel, data["wheels"])),
                 {**data["settings"]},
                 platform,
             )
@@ -71,6 +56,18 @@ class Recipe:
             raise ValueError(f"{error} is missing") from None
         except (TypeError, AttributeError):
             raise ValueError("a value has the wrong type") from None
+
+
+def parse_wheel(row: Any) -> Wheel:
+    if type(row["size"]) is not int:
+        raise ValueError(f"{row['size']!r} is not a size")
+    return Wheel(
+        _shaped(row["name"], _NAME),
+        _shaped(row["version"], _VERSION),
+        _shaped(row["file"], r"\w[\w.+!-]*\.whl"),
+        row["size"],
+        _shaped(row["sha256"], r"[0-9a-f]{64}"),
+    )
 
 
 def _shaped(value: object, pattern: str) -> str:

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -151,6 +152,27 @@ def test_a_kernel_is_told_to_restart_only_if_it_must(needs_a_move, imported, res
     lines = needs_a_move.says(code).splitlines()
     assert "  lib 1 -> 2" in lines
     assert lines[-1] == ("True 1 False" if restart else "False 2 True")
+
+
+@pytest.mark.parametrize(
+    ("call", "restart"),
+    [
+        ("cli.main(['install', 'nb.toml', '--here', '--no-check', '--json'])", True),
+        ("print(json.dumps(envbuild.install_here('nb.toml', check=False).to_json()))", False),
+    ],
+)
+def test_only_the_command_line_cannot_be_the_kernel(needs_a_move, call, restart):
+    code = (
+        f"import json, site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
+        f"import envbuild; from envbuild import cli; {call}"
+    )
+    assert json.loads(needs_a_move.says(code))["restart_needed"] == restart
+
+
+def test_a_lock_that_cannot_be_saved_undoes_the_install(needs_a_move):
+    before = needs_a_move.snapshot()
+    here(needs_a_move, "--no-check", "--output", "nb.toml/saved.toml", status=1)
+    assert needs_a_move.snapshot() == before
 
 
 def test_a_saved_lock_becomes_a_bundle_of_the_added_wheels(
