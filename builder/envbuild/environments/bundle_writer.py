@@ -5,7 +5,6 @@ import io
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
@@ -16,7 +15,7 @@ from envbuild.environments.here import lock as here_lock
 from envbuild.environments.portable import bundle, state
 from envbuild.environments.portable.bundle import Manifest
 from envbuild.environments.portable.install_spec import InstallSpec
-from envbuild.environments.portable.wheelhouse import copy_file, require_room
+from envbuild.environments.portable.wheelhouse import require_room
 from envbuild.environments.profiles import spec_of
 from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
@@ -43,7 +42,7 @@ def write(session: Session, folder: Path, saved: InstallSpec | None, locked: boo
             lock_text = here_lock.dumps(saved)
             # This release of uv, in a build that runs wherever torch does
             resolver = Resolver(fetcher, session.profile, f"{spec.python}.0", (), "2.28")
-            uv = resolver.pin("uv", resolver.resolve([f"uv=={version('uv')}"])["uv"])
+            uv = resolver.pin_uv()
         else:
             lock, lock_text = current_lock(session, locked)
             spec = spec_of(session.profile, lock.cuda, lock.wheels)
@@ -90,7 +89,7 @@ def _replace(folder: Path, manifest: Manifest, paths: Mapping[Wheel, Path], smal
         draft.unlink()
     for wheel, name in manifest.wheels.items():
         # A copy, since a link would let a change to the bundle reach the cache.
-        copy_file(paths[wheel], folder / bundle.WHEELS / name)
+        files.copy(paths[wheel], folder / bundle.WHEELS / name)
     for name, data in {**small, bundle.MANIFEST: manifest.dumps()}.items():
         files.write(folder / name, data)
     for name in stale:

@@ -11,7 +11,6 @@ from envbuild.base import files
 from envbuild.base.errors import UsageError, redact
 from envbuild.base.parallel import workers
 from envbuild.environments.portable.install_spec import InstallSpec
-from envbuild.environments.portable.wheelhouse import copy_file
 from envbuild.model.lock_file import MARK
 from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
@@ -58,7 +57,7 @@ def _package(fetcher: Fetcher, folder: Path, own: set[str], wheel: Wheel) -> dic
     """An index may have another file by the name of one of the user's `own`."""
     address = None if wheel.sha256 in own else _address(wheel, fetcher)
     if address is None:  # A wheel that no index has travels with the export.
-        copy_file(fetcher.fetch(wheel), folder / "wheels" / wheel.file)
+        files.copy(fetcher.fetch(wheel), folder / "wheels" / wheel.file)
         address = {"path": f"wheels/{wheel.file}"}
     entry = {"name": wheel.file, **address, "size": wheel.size, "hashes": {"sha256": wheel.sha256}}
     return {"name": wheel.name, "version": wheel.version, "wheels": [entry]}

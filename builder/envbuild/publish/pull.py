@@ -51,7 +51,7 @@ def first_published(connection: Connection, plan: Plan, versions: list[str]) -> 
     raise NotPublished(
         f"{connection.reference.at(versions[0])} does not exist.",
         f"Publish it with `envbuild push {plan.profile.name} {connection.reference.name}`, "
-        "or use the lock, the profile and the release of envbuild that it was published from.",
+        "or use the lock and the profile that it was published from.",
     )
 
 
@@ -118,7 +118,7 @@ def _require_described(
         if _carries(plan, image, session.store):
             return
     raise EnvbuildError(
-        f"The image is refused: {name} was made from another lock, profile or release of envbuild.",
+        f"The image is refused: {name} was made from another lock or profile.",
         f"Use those it was made from, or publish yours: envbuild push {plan.profile.name} {name.name}",
     )
 

@@ -24,7 +24,7 @@ def verify_image(
             records.write_record(plan, Record(own.digest, "built"))
         raise EnvbuildError(
             "\n  ".join([f"{name} is not the image that the lock gives:", *_differences(own, published)]),
-            "Do not use it, unless it is from another lock or release of envbuild. A push replaces it.",
+            "Do not use it, unless it is from another lock or profile. A push replaces it.",
         )
     # A layer that was compressed again is the same only if it unpacks to the same tar.
     same = [theirs for ours, theirs in zip(own.layers, published.layers, strict=True) if ours == theirs]

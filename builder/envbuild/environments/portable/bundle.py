@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.base.errors import EnvbuildError, UsageError
+from envbuild.base.files import sha256_of
 from envbuild.base.progress import Progress
 from envbuild.environments.portable import state
 from envbuild.environments.portable.install_spec import InstallSpec, parse_wheel
@@ -147,5 +148,4 @@ def _read_text_file(path: Path) -> bytes:
 def _hash(path: Path) -> str:
     if path.name in _TEXT:
         return hashlib.sha256(_read_text_file(path)).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(path)

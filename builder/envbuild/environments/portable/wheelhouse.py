@@ -143,8 +143,3 @@ def require_room(needs: Iterable[tuple[Path, int]]) -> None:
 def nearest(path: Path) -> Path:
     path = path.absolute()
     return next(place for place in (path, *path.parents) if place.exists())
-
-
-def copy_file(source: Path, target: Path) -> None:
-    with source.open("rb") as original, files.replacing(target) as copy:
-        copy.writelines(files.chunks(original))
