@@ -38,37 +38,31 @@ if TYPE_CHECKING:
     from envbuild.base.progress import Progress as Progress
     from envbuild.model.session import load_profile as load_profile
 
-_HOMES = {
-    "Progress": "base.progress",
-    "Result": "api.result",
-    "audit_profile": "api.audit",
-    "build": "api.build",
-    "cache_usage": "api.cache",
-    "diagnose_environment": "api.doctor",
-    "diagnose_text": "api.doctor",
-    "export": "api.export",
-    "init": "api.init",
-    "install": "api.install",
-    "install_here": "api.install_here",
-    "list_profiles": "api.list",
-    "load_profile": "model.session",
-    "lock_profile": "api.lock",
-    "make": "api.smoke",
-    "make_bundle": "api.bundle",
-    "prune_cache": "api.cache",
-    "pull": "api.publish",
-    "push": "api.publish",
-    "render_jobs": "api.fleet",
-    "run": "api.run",
-    "run_in_venv": "api.run",
-    "smoke": "api.smoke",
-    "smoke_fleet": "api.fleet",
-    "verify": "api.publish",
+_NAMES_BY_MODULE = {
+    "api.audit": ["audit_profile"],
+    "api.build": ["build"],
+    "api.bundle": ["make_bundle"],
+    "api.cache": ["cache_usage", "prune_cache"],
+    "api.doctor": ["diagnose_environment", "diagnose_text"],
+    "api.export": ["export"],
+    "api.fleet": ["render_jobs", "smoke_fleet"],
+    "api.init": ["init"],
+    "api.install": ["install"],
+    "api.install_here": ["install_here"],
+    "api.list": ["list_profiles"],
+    "api.lock": ["lock_profile"],
+    "api.publish": ["pull", "push", "verify"],
+    "api.result": ["Result"],
+    "api.run": ["run", "run_in_venv"],
+    "api.smoke": ["make", "smoke"],
+    "base.progress": ["Progress"],
+    "model.session": ["load_profile"],
 }
-__all__ = ["EnvbuildError", "UsageError", *_HOMES]
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = ["EnvbuildError", "UsageError", *_MODULES]
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'envbuild' has no attribute {name!r}")
-    return getattr(import_module(f"envbuild.{_HOMES[name]}"), name)
+    return getattr(import_module(f"envbuild.{_MODULES[name]}"), name)

@@ -217,7 +217,7 @@ def test_an_image_of_another_profile_is_refused(change, published, checkout, els
     Path("profiles/tiny.toml").write_text(PROFILE + change)
     before = RECORD.read_bytes()
     said = envbuild("pull", "tiny", published.reference, env=elsewhere, status=1).stderr
-    assert "another lock, profile or release" in said
+    assert "another lock or profile" in said
     assert RECORD.read_bytes() == before
 
 

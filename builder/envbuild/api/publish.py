@@ -1,6 +1,5 @@
 """`envbuild push`, `pull` and `verify`."""
 
-from contextlib import closing
 from dataclasses import replace
 
 from envbuild.api.result import Result
@@ -32,16 +31,11 @@ def push(
     target = chosen_registry(reference)
     if target.digest:
         raise UsageError("An image cannot be pushed to a digest.", f"Push to {target.name}, or to a tag.")
-    with (
-        open_session(profile, progress) as session,
-        closing(Connection(session.cache, target, push=True)) as connection,
-    ):
-        state, pushed = with_plan(session, locked, lambda plan: push_image(session, plan, connection, force))
-    attached = (
-        "SBOM and smoke report"
-        if pushed.has_report
-        else "SBOM; no smoke report, as the checks have not run here"
-    )
+    with open_session(profile, progress) as session, Connection(session.cache, target, push=True) as registry:
+        state, pushed = with_plan(session, locked, lambda plan: push_image(session, plan, registry, force))
+    attached = "SBOM; no smoke report, as the checks have not run here"
+    if pushed.has_report:
+        attached = "SBOM and smoke report"
     return replace(
         result_of(state, Built.of(state.plan, pushed.image)),
         reference=str(target.at(target.tag or key_tag(state.plan))),
@@ -62,16 +56,16 @@ def pull(
     source = chosen_registry(reference)
     with (
         open_session(profile, progress) as session,
-        closing(Connection(session.cache, source, push=False)) as connection,
+        Connection(session.cache, source, push=False) as registry,
     ):
         engine = open_engine(session) if load else None
         state = ensure(session, locked)
         plan = state.plan
         unpack = not load and runs_here(plan.profile.hardware.arch)
-        image, facts = pull_published(session, plan, connection, candidates(plan, source), unpack)
+        image, facts = pull_published(session, plan, registry, candidates(plan, source), unpack)
         if engine:
             engine.load(image, plan.tag, session.store, progress)
-        facts |= published_verdicts(connection, image)
+        facts |= published_verdicts(registry, image)
     result = result_of(state, Built.of(plan, image), in_docker=load)
     return replace(result, reference=str(source.at(image.digest)), facts=facts)
 
@@ -81,11 +75,11 @@ def verify(profile: ProfileRef, reference: str | None = None, *, progress: Progr
     source = chosen_registry(reference)
     with (
         open_session(profile, progress) as session,
-        closing(Connection(session.cache, source, push=False)) as connection,
+        Connection(session.cache, source, push=False) as registry,
     ):
         state = ensure(session, locked=True)
-        name, image = first_published(connection, state.plan, candidates(state.plan, source))
-        own = verify_image(session, state.plan, connection, name, image)
+        name, image = first_published(registry, state.plan, candidates(state.plan, source))
+        own = verify_image(session, state.plan, registry, name, image)
         how = "byte for byte" if image.digest == own.digest else "file for file, though packed differently"
-        facts = {"Rebuild": f"the same, {how}"} | published_verdicts(connection, image)
+        facts = {"Rebuild": f"the same, {how}"} | published_verdicts(registry, image)
     return replace(result_of(state, Built.of(state.plan, image)), reference=str(name), facts=facts)

@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from debian.arfile import ArError, ArFile
 
+from envbuild.base.archives import files_in_tar
 from envbuild.base.errors import EnvbuildError
 
 _OPENERS: dict[str, Callable[[Any], Any]] = {
@@ -37,12 +38,8 @@ def part(path: Path, name: str) -> Iterator[IO[bytes]]:
 
 def control_files(path: Path) -> dict[str, bytes]:
     """`control`, the maintainer scripts and their like, by name."""
-    with part(path, "control") as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
-        return {
-            member.name.removeprefix("./"): content.read()
-            for member in tar
-            if member.isfile() and (content := tar.extractfile(member))
-        }
+    with part(path, "control") as stream:
+        return {name.removeprefix("./"): content.read() for name, content in files_in_tar(stream, bool)}
 
 
 def installed_stanza(control: bytes) -> str:

@@ -1,14 +1,13 @@
 """Writing a bundle. Nothing here runs a wheel or makes a link, so any system can do it."""
 
 import hashlib
-import io
-import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from string import Template
 
 from envbuild.base import files
+from envbuild.base.archives import zip_of
 from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.environments import sources
 from envbuild.environments.here import lock as here_lock
@@ -104,13 +103,7 @@ def _library(support_files: state.SupportFiles) -> bytes:
             for package in module.parents[:-1]:  # Empty, as the real ones may import anything
                 members.setdefault(f"{package.as_posix()}/__init__.py", b"")
             members[module.as_posix()] = path.read_bytes()
-    output = io.BytesIO()
-    with zipfile.ZipFile(output, "w") as archive:
-        for name in sorted(members):
-            member = zipfile.ZipInfo(name)
-            member.create_system = 3  # Unix, so that every system writes the same bytes
-            archive.writestr(member, members[name])
-    return output.getvalue()
+    return zip_of(dict(sorted(members.items())))
 
 
 def _sha256(data: bytes) -> str:

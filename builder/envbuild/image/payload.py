@@ -5,9 +5,7 @@ the same when envbuild is upgraded. The sources are read as data, since importin
 """
 
 import hashlib
-import io
 import re
-import stat
 import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild.base import locations
+from envbuild.base.archives import files_in_tar, zip_of
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.files import fingerprint
 from envbuild.model import layout
@@ -26,7 +25,8 @@ _SOURCES = Path(__file__).parents[1] / "payload"
 _SHEBANG = b"#!/usr/bin/env python3\n"
 _SUITE_MAIN = b"import sys\n\nfrom envbuild_smoke.cli import main\n\nsys.exit(main())\n"
 _GUARDS_PTH = b"import _envbuild_guards; _envbuild_guards.install()\n"
-_GUARD = re.compile(r".*/site-packages/(_envbuild_guards(\.pth|(/\w+)+\.py))", re.ASCII)
+_MEMBER = re.compile(rf"{layout.SUITE[1:]}|.*/site-packages/_envbuild_guards(\.pth|(/\w+)+\.py)", re.ASCII)
+_MAX_FILE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,7 @@ class Payload:
 
 def suite() -> bytes:
     """This release's suite, as one executable zipapp. The same sources give the same bytes."""
-    import zipfile
-
-    files = {"__main__.py": _SUITE_MAIN, **_package("smoke", "envbuild_smoke")}
-    output = io.BytesIO()
-    output.write(_SHEBANG)
-    with zipfile.ZipFile(output, "w", zipfile.ZIP_STORED) as archive:
-        for name, content in files.items():
-            member = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
-            member.create_system = 3  # Unix, whatever the host is
-            member.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(member, content)
-    return output.getvalue()
+    return zip_of({"__main__.py": _SUITE_MAIN, **_package("smoke", "envbuild_smoke")}, _SHEBANG)
 
 
 def guards() -> dict[str, bytes]:
@@ -91,15 +80,10 @@ def _candidates(profile_name: str) -> Iterator[Payload]:
 def _unpack(path: Path) -> Payload:
     """As much of a payload as the archive has. Its hash tells whether that is all."""
     found = {}
-    with suppress(OSError, tarfile.TarError), tarfile.open(path, "r:") as archive:
-        for member in archive:
-            guard = _GUARD.fullmatch(member.name)
-            name = guard[1] if guard else f"/{member.name}"
-            if (guard or name == layout.SUITE) and member.type == tarfile.REGTYPE:
-                content = archive.extractfile(member)
-                assert content
-                found[name] = content.read()
-    return Payload(found.pop(layout.SUITE, b""), found)
+    with suppress(OSError, tarfile.TarError), path.open("rb") as file:
+        for name, content in files_in_tar(file, _MEMBER.fullmatch):
+            found[name.rpartition("/site-packages/")[2]] = content.read(_MAX_FILE_BYTES)
+    return Payload(found.pop(layout.SUITE[1:], b""), found)
 
 
 def _package(folder: str, name: str) -> dict[str, bytes]:

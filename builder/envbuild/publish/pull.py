@@ -1,7 +1,5 @@
 """Taking a profile's image from a registry, if it is the one that the lock describes."""
 
-from contextlib import closing
-
 from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.files import sha256_of_chunks
 from envbuild.base.progress import SILENT
@@ -28,7 +26,7 @@ def pull_instead_of_building(
 ) -> tuple[Image | None, dict[str, str]]:
     """The image and rows for the summary. Whatever is wrong with the registry, a build can still be made."""
     try:
-        with closing(Connection(session.cache, source, push=False)) as connection:
+        with Connection(session.cache, source, push=False) as connection:
             image, facts = pull_published(session, plan, connection, [records.key_tag(plan)], unpack)
         return image, {"Pulled from": source.name, **facts}
     except UsageError:

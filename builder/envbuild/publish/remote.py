@@ -1,7 +1,5 @@
 """A profile's image as a cluster's nodes get it, and the way back for their verdict."""
 
-from contextlib import closing
-
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.parallel import workers
 from envbuild.image.built import Built
@@ -24,7 +22,7 @@ def published(session: Session, plan: Plan) -> Built:
     """The pushed image for these inputs. No layer is downloaded."""
     source = chosen_registry(None)
     name = source.at(_digest(session, plan) or records.key_tag(plan))
-    with closing(Connection(session.cache, source, push=False)) as connection:
+    with Connection(session.cache, source, push=False) as connection:
         image = find_image(connection, str(name.version), plan.architecture)
     if image is None:
         raise JobError("image-pull", f"{name} is not published", f"Run: envbuild push {plan.profile.name}")
@@ -60,7 +58,7 @@ def attach_verdict(session: Session, built: Built) -> str:
     report = attachments.smoke_report(recorded)
     later = f"`envbuild push {built.plan.profile.name}` attaches it"
     try:
-        with closing(Connection(session.cache, target, push=True)) as connection:
+        with Connection(session.cache, target, push=True) as connection:
             if not find_image(connection, built.image.digest, built.plan.architecture):
                 return f"nothing, as this image is not in {target.name}; {later}"
             with workers(2) as pool:

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import tarfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from envbuild.base import debfile
+from envbuild.base.archives import files_in_tar
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.base.progress import Progress
 from envbuild.compat.platforms import Arch, Release
@@ -103,14 +103,9 @@ class Apt:
         return "".join(lines)
 
     def _unpack_keyring(self, deb: Deb, folder: Path) -> Path:
-        with (
-            debfile.part(self._fetcher.fetch(deb), "data") as data,
-            tarfile.open(fileobj=data, mode="r|") as tar,
-        ):
-            for member in tar:
-                if member.isfile() and Path(member.name).stem == HOST_KEYRING.stem:
-                    content = tar.extractfile(member)
-                    (folder / HOST_KEYRING.name).write_bytes(content.read() if content else b"")
+        with debfile.part(self._fetcher.fetch(deb), "data") as data:
+            for _, content in files_in_tar(data, lambda name: Path(name).stem == HOST_KEYRING.stem):
+                (folder / HOST_KEYRING.name).write_bytes(content.read())
         return folder / HOST_KEYRING.name
 
     def _settings(self, folder: Path) -> str:

@@ -41,7 +41,8 @@ def read_project(path: Path, profile_folder: Path) -> Imported:
 def _pyproject(path: Path, folder: Path, imported: Imported) -> None:
     file = tomlfile.read(path, MAX_BYTES)
     project = file.data.get("project", {})
-    if not isinstance(project, dict) or not isinstance(lines := project.get("dependencies", []), list):
+    lines = project.get("dependencies", []) if isinstance(project, dict) else None
+    if not isinstance(lines, list):
         raise file.error("dependencies is not a list.", "Correct it.", "project", "dependencies")
     imported.requires_python = str(project.get("requires-python", ""))
     for line in map(str, lines):

@@ -14,6 +14,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from packaging.version import Version
 
+from envbuild.base.archives import files_in_tar
 from envbuild.base.errors import EnvbuildError
 from envbuild.net.http import Missing
 from envbuild.net.packages.fetcher import Fetcher, WrongHashError
@@ -72,8 +73,7 @@ def _pyproject(sdist: Sdist, path: Path) -> bytes:
             for name in filter(top_level, zipped.namelist()):
                 return zipped.open(name).read(_MAX_PYPROJECT_BYTES)
         return b""
-    with tarfile.open(path) as archive:
-        for member in archive:
-            if top_level(member.name) and (content := archive.extractfile(member)):
-                return content.read(_MAX_PYPROJECT_BYTES)
+    with path.open("rb") as file:
+        for _, content in files_in_tar(file, top_level):
+            return content.read(_MAX_PYPROJECT_BYTES)
     return b""

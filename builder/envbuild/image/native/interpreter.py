@@ -31,13 +31,8 @@ class Interpreter:
         """What the code prints, unless that goes to `stdout`. It sees none of this machine's variables."""
         program = follow_in(self.root, self.path)
         prefix = posixpath.dirname(posixpath.dirname(program))
-        places = (
-            self.arch.library_dir,
-            self.arch.library_dir.removeprefix("usr/"),
-            "usr/lib64",
-            "lib64",
-            "lib",
-        )
+        multiarch = self.arch.library_dir
+        places = (multiarch, multiarch.removeprefix("usr/"), "usr/lib64", "lib64", "lib")
         loaders = (follow_in(self.root, f"{place}/{self.arch.loader}") for place in places)
         loader = next((path for path in loaders if (self.root / path).is_file()), None)
         if loader is None:
@@ -45,18 +40,10 @@ class Interpreter:
                 "The base image has no glibc, which torch needs.", "Use one that is not Alpine."
             )
         libraries = ":".join(follow_in(self.root, place) for place in (f"{prefix}/lib", *places, "usr/lib"))
+        command = [f"./{loader}", "--inhibit-cache", "--library-path", libraries, f"./{program}"]
         try:
             result = subprocess.run(
-                [
-                    f"./{loader}",
-                    "--inhibit-cache",
-                    "--library-path",
-                    libraries,
-                    f"./{program}",
-                    "-BSs",
-                    "-c",
-                    code,
-                ],
+                [*command, "-BSs", "-c", code],
                 stdin=stdin or subprocess.DEVNULL,
                 stdout=stdout or subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -65,9 +52,8 @@ class Interpreter:
                 check=False,
             )
         except PermissionError as error:
-            raise EnvbuildError(
-                f"The image's Python cannot run from {self.root}: {error.strerror}.", _FIX
-            ) from None
+            cause = f"The image's Python cannot run from {self.root}: {error.strerror}."
+            raise EnvbuildError(cause, _FIX) from None
         if result.returncode:
             said = result.stderr.decode(errors="replace").strip()[-1000:]
             raise EnvbuildError(f"The image's Python ended with status {result.returncode}: {said}", _FIX)

@@ -10,6 +10,7 @@ import struct
 import zipfile
 import zlib
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,25 +60,23 @@ def install_wheel(
         raise EnvbuildError(f"{wheel.file} is not a sound wheel: {cause}.", "Lock another version.") from None
 
 
+@dataclass
 class _Installation:
-    def __init__(
-        self,
-        wheel: Wheel,
-        file: BinaryIO,
-        archive: zipfile.ZipFile,
-        python: str,
-        writer: LayerWriter,
-        bytecode: Bytecode,
-    ) -> None:
-        self._wheel, self._file, self._archive = wheel, file, archive
-        self._writer, self._bytecode = writer, bytecode
-        self._site = layout.site_packages(python)[1:]
+    _wheel: Wheel
+    _file: BinaryIO
+    _archive: zipfile.ZipFile
+    _python: str
+    _writer: LayerWriter
+    _bytecode: Bytecode
+
+    def __post_init__(self) -> None:
+        self._site = layout.site_packages(self._python)[1:]
         self._schemes = {
             "purelib": self._site,
             "platlib": self._site,
             "scripts": f"{_VENV}/bin",
             "data": _VENV,
-            "headers": f"{_VENV}/include/site/python{python}/{wheel.name}",
+            "headers": f"{_VENV}/include/site/python{self._python}/{self._wheel.name}",
         }
         self._records: dict[str, tuple[str, int | str]] = {}
 
@@ -162,16 +161,13 @@ class _Installation:
 
     def _write_record(self, path: str) -> None:
         self._records[path] = "", ""
-        site, text = f"{self._site}/", io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(
-            (
-                file.removeprefix(site)
-                if file.startswith(site)
-                else posixpath.relpath(f"/{file}", f"/{site}"),
-                *rest,
-            )
-            for file, rest in sorted(self._records.items())
-        )
+        site = f"{self._site}/"
+        text = io.StringIO()
+        rows = csv.writer(text, lineterminator="\n")
+        for file, (digest, size) in sorted(self._records.items()):
+            inside_site = file.startswith(site)
+            relative = file.removeprefix(site) if inside_site else posixpath.relpath(f"/{file}", f"/{site}")
+            rows.writerow((relative, digest, size))
         self._writer.file(path, text.getvalue().encode())
 
 
