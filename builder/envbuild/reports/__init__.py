@@ -2,7 +2,7 @@
 
 from envbuild.reports.junit_xml import junit
 from envbuild.reports.markdown import matrix
-from envbuild.reports.model import Check, Finding, Guard, Limit, Report
+from envbuild.reports.model import Check, Finding, Report
 from envbuild.reports.terminal import table
 
-__all__ = ["Check", "Finding", "Guard", "Limit", "Report", "junit", "matrix", "table"]
+__all__ = ["Check", "Finding", "Report", "junit", "matrix", "table"]

@@ -7,6 +7,7 @@ from envbuild.reports.model import Check, Report, printable
 
 # Emphasis, code, links, HTML, entities, cell borders and mathematics. An underscore inside a word is plain.
 _SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+_LEGEND = "Figures are the relative error and its tolerance. An empty cell is a check that does not apply."
 
 
 def matrix(reports: Iterable[Report]) -> str:
@@ -21,13 +22,13 @@ def matrix(reports: Iterable[Report]) -> str:
     for label in sorted(labels, key=lambda label: label[1]):
         rows.append([*map(_escape, label), *(column.get(label, "") for column in columns)])
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    lines += [
-        "",
-        "Figures are the relative error and its tolerance. An empty cell is a check that does not apply.",
-    ]
+    lines += ["", _LEGEND]
     for report in reports:
         lines += ["", f"**{_escape(report.name)}**: {_escape(report.summary)}", ""]
-        lines += [f"- {_escape(remark)}" for remark in _remarks(report)]
+        remarks = [f"Failed: {failure}" for failure in report.failures]
+        remarks += [f"Not run: {reason}" for reason in report.reasons_not_run]
+        remarks += [f"Known limit: {limit.cause} {limit.fix}" for limit in report.limits]
+        lines += [f"- {_escape(remark)}" for remark in remarks]
     return "\n".join(lines).rstrip() + "\n"
 
 
@@ -41,16 +42,6 @@ def _column(report: Report) -> dict[tuple[str, str], str]:
 def _cell(check: Check) -> str:
     status = "**failed**" if check.status == "failed" else check.status
     return f"{status} ({check.measurement})" if check.measurement else status
-
-
-def _remarks(report: Report) -> list[str]:
-    failed = [check for check in report.checks if check.status == "failed"]
-    reasons = dict.fromkeys(check.reason for check in report.checks if check.status == "not-run")
-    return [
-        *(f"Failed: {check.id} on {check.device}: {check.reason}" for check in failed),
-        *(f"Not run: {reason}" for reason in reasons),
-        *(f"Known limit: {limit.cause} {limit.fix}" for limit in report.limits),
-    ]
 
 
 def _escape(text: str) -> str:

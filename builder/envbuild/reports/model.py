@@ -12,7 +12,7 @@ from envbuild.base.packages import STACK
 FORMAT = 1
 Status = Literal["passed", "failed", "not-run"]
 Verdict = Literal["verified", "built", "failed"]
-Severity = Literal["error", "warning", "note"]
+Severity = Literal["error", "warning", "note"]  # The worst first
 
 _REQUIRED = object()
 # Control characters drive terminals, and XML cannot hold them, or these others, at all.
@@ -37,9 +37,8 @@ class Check:
         return f"{self.error:.1e} of {self.tolerance:.1e}"
 
     def to_json(self) -> dict[str, Any]:
-        fields = asdict(self)
-        details = fields.pop("details")
-        return {key: value for key, value in fields.items() if value is not None} | dict(details)
+        known = {key: value for key, value in vars(self).items() if key != "details" and value is not None}
+        return known | dict(self.details)
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,11 @@ class Finding:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"blames": list(self.blames)}
+
+
+def by_severity(finding: Finding) -> int:
+    """A sort key that puts the worst first."""
+    return get_args(Severity).index(finding.severity)
 
 
 @dataclass(frozen=True)
@@ -115,9 +119,8 @@ class Report:
             python=_get(data, "python", str, None),
         )
         statuses = {check.status for check in report.checks}
-        if (report.verdict == "verified" and statuses != {"passed"}) or (
-            report.verdict == "built" and "failed" in statuses
-        ):
+        borne_out = {"verified": statuses == {"passed"}, "built": "failed" not in statuses, "failed": True}
+        if not borne_out[report.verdict]:
             raise ValueError(f"its checks do not bear out the verdict {report.verdict!r}")
         return report
 
@@ -130,6 +133,15 @@ class Report:
         """Python and the packages that the checks exercise."""
         stack = {name: self.packages[name] for name in STACK if name in self.packages}
         return ({"python": self.python} if self.python else {}) | stack
+
+    @property
+    def failures(self) -> list[str]:
+        failed = [check for check in self.checks if check.status == "failed"]
+        return [f"{check.id} on {check.device}: {check.reason}" for check in failed]
+
+    @property
+    def reasons_not_run(self) -> list[str]:
+        return list(dict.fromkeys(check.reason for check in self.checks if check.status == "not-run"))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -17,7 +17,7 @@ _MOST_FAILURES = 12
 
 
 def table(report: Report) -> "RenderableType":
-    from rich.console import Group
+    from rich.console import Group  # rich is slow to import, and most commands show no report.
     from rich.table import Table
     from rich.text import Text
 
@@ -27,11 +27,10 @@ def table(report: Report) -> "RenderableType":
         result = Text(", ").join(Text(f"{n} {status}", _STYLES[status]) for status, n in counts.items())
         grid.add_row(Text(printable(device)), Text(printable(group)), result, _nearest_to_failing(checks))
     versions = Text(printable(", ".join(f"{name} {version}" for name, version in report.versions.items())))
-    lines = [
-        Text.assemble((f"{label}: ", _STYLES.get(label, "dim")), printable(text))
-        for label, text in _remarks(report)
-    ]
-    return Group(versions, grid, *lines)
+    parts: list[RenderableType] = [versions, grid]
+    for label, text in _remarks(report):
+        parts.append(Text.assemble((f"{label}: ", _STYLES.get(label, "dim")), printable(text)))
+    return Group(*parts)
 
 
 def _groups(report: Report) -> dict[tuple[str, str], list[Check]]:
@@ -50,14 +49,11 @@ def _nearest_to_failing(checks: list[Check]) -> str:
 
 
 def _remarks(report: Report) -> list[tuple[str, str]]:
-    failed = [check for check in report.checks if check.status == "failed"]
-    remarks = [
-        ("failed", f"{check.id} on {check.device}: {check.reason}") for check in failed[:_MOST_FAILURES]
-    ]
-    if len(failed) > _MOST_FAILURES:
-        remarks.append(("failed", f"{len(failed) - _MOST_FAILURES} more, which --json lists"))
-    reasons = dict.fromkeys(check.reason for check in report.checks if check.status == "not-run")
-    remarks += [("not-run", reason) for reason in reasons]
+    failures = report.failures
+    remarks = [("failed", failure) for failure in failures[:_MOST_FAILURES]]
+    if len(failures) > _MOST_FAILURES:
+        remarks.append(("failed", f"{len(failures) - _MOST_FAILURES} more, which --json lists"))
+    remarks += [("not-run", reason) for reason in report.reasons_not_run]
     if report.guards:
         remarks.append(("guards", ", ".join(f"{guard.id} {guard.state}" for guard in report.guards)))
     remarks += [("known limit", f"{limit.cause} {limit.fix}") for limit in report.limits]
