@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from envbuild.audit.image import Image, listed
+from envbuild.audit.rootfs import RootFs, listed
 from envbuild.reports import Finding
 
 
-def clash_findings(image: Image) -> Iterator[Finding]:
+def clash_findings(fs: RootFs) -> Iterator[Finding]:
     writers: dict[str, dict[str, str]] = defaultdict(dict)
-    for wheel in image.distributions.values():
+    for wheel in fs.distributions.values():
         for path, digest in wheel.files.items():
             if digest:
                 writers[path][wheel.name] = digest

@@ -2,83 +2,69 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain
 
 from packaging.version import InvalidVersion, Version
 
 from envbuild.audit.elf import Malformed
-from envbuild.audit.fatbin import Code, gpu_code
-from envbuild.audit.image import Image, listed
-from envbuild.audit.loading import Loaded
+from envbuild.audit.fatbin import gpu_code
+from envbuild.audit.imports import Imports
+from envbuild.audit.rootfs import RootFs, listed
+from envbuild.base.packages import is_cuda_wheel, is_nvidia_wheel
 from envbuild.compat import Gpu, Target, driver_floor
 from envbuild.compat.bitsandbytes import loaded_cuda
 from envbuild.compat.builds import cuda_of_index, cuda_versions, index_name, torch_builds
 from envbuild.compat.drivers import driver_meets, jit_driver
 from envbuild.compat.tables import numbers
-from envbuild.reports import Finding
+from envbuild.reports.model import Finding, by_severity
 
 # Before this release, cards without int8 tensor cores get a separate library.
 _ONE_LIBRARY_FROM = (0, 45)
 
 
-def torch_cuda(image: Image) -> str | None:
+def torch_cuda(fs: RootFs) -> str | None:
     """The CUDA version that the installed torch says it was built with."""
-    match = re.search(
-        r"""(?m)^cuda\b[^=\n]*= *['"](\d+\.\d+)""", image.text(f"{image.site}/torch/version.py")
-    )
+    match = re.search(r"""(?m)^cuda\b[^=\n]*= *['"](\d+\.\d+)""", fs.text(f"{fs.site}/torch/version.py"))
     return match[1] if match else None
 
 
-def bitsandbytes_library(image: Image, gpu: Gpu, cuda: str) -> str | Finding:
+def bitsandbytes_library(fs: RootFs, gpu: Gpu, cuda: str) -> str | Finding:
     """The path of the library that bitsandbytes would load, or why there is none."""
-    wheel = image.distributions["bitsandbytes"]
+    wheel = fs.distributions["bitsandbytes"]
     try:
         version = Version(wheel.version)
     except InvalidVersion:
         version = Version("0")
-    twin = "_nocublaslt" if gpu.capability < (7, 5) and version.release < _ONE_LIBRARY_FROM else ""
-    shipped = {
-        found: path
-        for path in image.in_site(["bitsandbytes/libbitsandbytes_cuda*.so"])
-        if (match := re.search(rf"cuda(\d+){twin}\.so$", path)) and (found := cuda_of_index(f"cu{match[1]}"))
-    }
+    suffix = "_nocublaslt" if gpu.capability < (7, 5) and version.release < _ONE_LIBRARY_FROM else ""
+    shipped = {}
+    for path in fs.in_site(["bitsandbytes/libbitsandbytes_cuda*.so"]):
+        match = re.search(rf"cuda(\d+){suffix}\.so$", path)
+        built_for = cuda_of_index(f"cu{match[1]}") if match else None
+        if built_for:
+            shipped[built_for] = path
     if chosen := loaded_cuda(version, cuda, shipped):
         return shipped[chosen]
     return Finding(
         "error",
         ("bitsandbytes", "torch"),
         f"bitsandbytes {wheel.version} has no library for torch's CUDA {cuda} "
-        f"(libbitsandbytes_{index_name(cuda).replace('cu', 'cuda')}{twin}.so). "
+        f"(libbitsandbytes_{index_name(cuda).replace('cu', 'cuda')}{suffix}.so). "
         f"It has: {', '.join(sorted(shipped, key=numbers)) or 'none'}.",
         "Leave bitsandbytes unpinned, or use a torch that is built for one of those versions.",
     )
 
 
 def driver_findings(target: Target, gpu: Gpu, cuda: str) -> Iterator[Finding]:
-    floor, driver = driver_floor(cuda, gpu), target.driver
-    if driver and not driver_meets(driver, floor):
+    floor = driver_floor(cuda, gpu)
+    driver = target.driver or floor
+    if target.driver and not driver_meets(driver, floor):
         cause = f"CUDA {cuda} on the {gpu.name} needs driver {floor} or later, not {driver}."
-        yield Finding(
-            "error", ("driver", "torch"), cause, "Upgrade the driver, or use a torch for an older CUDA."
-        )
-    elif gpu.last_driver and numbers(driver or floor)[0] > int(gpu.last_driver):
-        cause = f"Driver {driver or floor} no longer supports the {gpu.name}."
+        fix = "Upgrade the driver, or use a torch for an older CUDA."
+        yield Finding("error", ("driver", "torch"), cause, fix)
+    elif gpu.last_driver and numbers(driver)[0] > int(gpu.last_driver):
+        cause = f"Driver {driver} no longer supports the {gpu.name}."
         yield Finding("error", ("driver", "gpu"), cause, f"Use driver {gpu.last_driver} or earlier.")
-
-
-def _reach(containers: Sequence[frozenset[Code]], gpu: Gpu, *, whole: bool) -> str | None:
-    """How the card runs this code: as "sass", through "ptx", or not at all.
-
-    torch and bitsandbytes build every file for every card, but for a few special kernels, so most of their
-    containers must do (`whole`). NVIDIA's libraries have separate containers for each card, so any will.
-    """
-    distinct = set().union(*containers)
-    sass = {code for code in distinct if code.kind == "sm" and gpu.runs_sass(code.sm, code.suffix)}
-    ptx = {code for code in distinct if code.kind == "compute" and gpu.runs_ptx(code.sm, code.suffix)}
-    for way, usable in (("sass", sass), ("ptx", sass | ptx)):
-        if sum(bool(codes & usable) for codes in containers) > (len(containers) // 2 if whole else 0):
-            return way
-    return None
 
 
 def _advice(owner: str, gpu: Gpu, target: Target) -> str:
@@ -89,60 +75,60 @@ def _advice(owner: str, gpu: Gpu, target: Target) -> str:
     return f"Use a build of {owner} that has code for sm_{gpu.sm}."
 
 
-def _judge(
-    image: Image, path: str, target: Target, gpu: Gpu, cuda: str | None
-) -> tuple[bool, Finding | None]:
-    """Whether the file has GPU code at all, and what is wrong with it."""
-    owner, name = image.owner(path), posixpath.basename(path)
+def _judge(fs: RootFs, path: str, target: Target, gpu: Gpu, cuda: str | None) -> list[Finding] | None:
+    """What is wrong with the file's GPU code. None if it has no GPU code."""
+    owner = fs.owner(path)
+    name = posixpath.basename(path)
     try:
-        containers = gpu_code(image.elf(path))
+        containers = gpu_code(fs.elf(path))
     except Malformed as error:
-        return True, Finding(
-            "error", (owner,), f"{name} cannot be read: {error}.", f"Use another build of {owner}."
-        )
-    way = _reach(containers, gpu, whole=owner in ("torch", "bitsandbytes")) if containers else "sass"
-    if way == "sass":
-        return bool(containers), None
-    if way is None:
-        has = " ".join(map(str, sorted(set().union(*containers), key=lambda code: (code.kind != "sm", code))))
+        fix = f"Use another build of {owner}."
+        return [Finding("error", (owner,), f"{name} cannot be read: {error}.", fix)]
+    if not containers:
+        return None
+    # torch and bitsandbytes build every file for every card, but for a few special kernels, so most of their
+    # containers must do. NVIDIA's libraries have separate containers for each card, so any will.
+    enough = len(containers) // 2 + 1 if owner in ("torch", "bitsandbytes") else 1
+    codes = set().union(*containers)
+    sass = {code for code in codes if code.kind == "sm" and gpu.runs_sass(code.sm, code.suffix)}
+    ptx = {code for code in codes if code.kind == "compute" and gpu.runs_ptx(code.sm, code.suffix)}
+    if sum(bool(container & sass) for container in containers) >= enough:
+        return []
+    if sum(bool(container & (sass | ptx)) for container in containers) < enough:
+        has = " ".join(map(str, sorted(codes, key=lambda code: (code.kind != "sm", code))))
         cause = f"{name} has no code that the {gpu} can run. It has: {has}."
-        return True, Finding("error", (owner, "gpu"), cause, _advice(owner, gpu, target))
+        return [Finding("error", (owner, "gpu"), cause, _advice(owner, gpu, target))]
     needed = max(jit_driver(cuda) if cuda else "0", gpu.first_driver or "0", key=numbers)
     cause = f"{name} has only PTX for the {gpu}, which driver {needed} or later compiles at first use."
     if target.driver and not driver_meets(target.driver, needed):
-        return True, Finding(
-            "error", (owner, "driver"), cause, f"Upgrade driver {target.driver} to {needed}."
-        )
-    return True, Finding("warning", (owner, "gpu"), cause, _advice(owner, gpu, target))
+        return [Finding("error", (owner, "driver"), cause, f"Upgrade driver {target.driver} to {needed}.")]
+    return [Finding("warning", (owner, "gpu"), cause, _advice(owner, gpu, target))]
 
 
 def code_findings(
-    image: Image, loaded: Loaded, target: Target, gpu: Gpu, cuda: str | None
+    fs: RootFs, imports: Imports, target: Target, gpu: Gpu, cuda: str | None
 ) -> tuple[int, list[Finding]]:
     """How many libraries with GPU code were judged, and at most one finding for each wheel."""
-    if "torch" in image.distributions and cuda is None:
-        cause = f"torch {image.distributions['torch'].version} has no CUDA, so it cannot use the {gpu.name}."
+    if "torch" in fs.distributions and cuda is None:
+        cause = f"torch {fs.distributions['torch'].version} has no CUDA, so it cannot use the {gpu.name}."
         return 0, [Finding("error", ("torch",), cause, _advice("torch", gpu, target))]
-    groups = [
-        [path]
-        for path in sorted(loaded.core, key=lambda path: (image.owner(path) != "torch", path))
-        if listed("gpu_code", name := posixpath.basename(path))
-        or name.startswith(("libtorch_cuda", "libbitsandbytes"))
-    ]
+    groups = []
+    for path in sorted(imports.core.needs, key=lambda path: (fs.owner(path) != "torch", path)):
+        name = posixpath.basename(path)
+        if listed("gpu_code", name) or name.startswith(("libtorch_cuda", "libbitsandbytes")):
+            groups.append([path])
     # Another wheel may hold one library for each kind of card, so it fails only if all of them do.
-    groups += [paths for name, paths in loaded.entries.items() if not name.startswith(("nvidia-", "cuda-"))]
+    groups += [paths for name, paths in imports.by_wheel.items() if not is_cuda_wheel(name)]
     judged = 0
-    by_wheel: dict[str, Finding] = {}
+    worst: dict[str, Finding] = {}
     for paths in groups:
-        verdicts = [
-            finding for has_code, finding in (_judge(image, p, target, gpu, cuda) for p in paths) if has_code
-        ]
-        judged += len(verdicts)
-        if verdicts and None not in verdicts:
-            mildest = max(filter(None, verdicts), key=lambda finding: finding.severity)
-            earlier = by_wheel.get(mildest.blames[0])
-            if earlier is None or mildest.severity < earlier.severity:
-                by_wheel[mildest.blames[0]] = mildest
-    if "torch" in by_wheel:  # It pins NVIDIA's wheels, so they change with it.
-        by_wheel = {name: finding for name, finding in by_wheel.items() if not name.startswith("nvidia-")}
-    return judged, list(by_wheel.values())
+        outcomes = [_judge(fs, path, target, gpu, cuda) for path in paths]
+        with_code = [findings for findings in outcomes if findings is not None]
+        judged += len(with_code)
+        if with_code and all(with_code):
+            mildest = max(chain(*with_code), key=by_severity)
+            owner = mildest.blames[0]
+            worst[owner] = min(worst.get(owner, mildest), mildest, key=by_severity)
+    if "torch" in worst:  # It pins NVIDIA's wheels, so they change with it.
+        worst = {name: finding for name, finding in worst.items() if not is_nvidia_wheel(name)}
+    return judged, list(worst.values())

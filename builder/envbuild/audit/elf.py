@@ -8,21 +8,27 @@ import os
 import struct
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-MACHINES = {62: "x86_64", 183: "aarch64"}
+_Record = tuple[Any, ...]
 
-_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
-_SEGMENT = struct.Struct("<IIQQQQQQ")
-_SECTION = struct.Struct("<IIQQQQIIQQ")
+_MACHINES = {62: "x86_64", 183: "aarch64"}
+
+# Each layout skips the fields that are not used here.
+_HEADER = struct.Struct("<18xH12xQQ8xH2xHH")
+_SEGMENT = struct.Struct("<IIQQ8xQ16x")
+_SECTION = struct.Struct("<II16xQQ24x")
 _DYNAMIC = struct.Struct("<qQ")
 _SYMBOL = struct.Struct("<IBxH16x")
-_VERNEED, _VERNAUX = struct.Struct("<2xHIII"), struct.Struct("<4xH2xII")
-_VERDEF, _VERDAUX = struct.Struct("<12xII"), struct.Struct("<I")
+_VERNEED = struct.Struct("<4xIII")
+_VERNAUX = struct.Struct("<4xH2xII")
+_VERDEF = struct.Struct("<12xII")
+_VERDAUX = struct.Struct("<I")
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
 _DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 14, 15, 29
-_DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+_DT_NULL, _DT_VERDEF, _DT_VERNEED = 0, 0x6FFFFFFC, 0x6FFFFFFE
 _SHT_DYNSYM = 11
 _STB_LOCAL, _STB_GLOBAL, _VER_FLG_WEAK, _PF_X = 0, 1, 2, 1
 
@@ -53,10 +59,10 @@ class Reader:
             raise Malformed("it refers to data beyond its own end")
         return os.pread(self._fd, size, offset)
 
-    def unpack(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
+    def unpack(self, layout: struct.Struct, offset: int) -> _Record:
         return layout.unpack(self.read(offset, layout.size))
 
-    def rows(self, layout: struct.Struct, offset: int, size: int) -> Iterator[tuple[Any, ...]]:
+    def rows(self, layout: struct.Struct, offset: int, size: int) -> Iterator[_Record]:
         return layout.iter_unpack(self.read(offset, size - size % layout.size))
 
 
@@ -73,16 +79,16 @@ class Elf:
         with Reader(path) as reader:
             if reader.size < 6 or reader.read(0, 6) != b"\x7fELF\x02\x01":
                 raise NotElf("it is not a 64-bit little-endian ELF file")
-            header = reader.unpack(_HEADER, 0)
-            self.machine = MACHINES.get(header[2], f"ELF machine {header[2]}")
-            self._segments = list(reader.rows(_SEGMENT, header[5], header[10] * _SEGMENT.size))
-            self._read_sections(reader, header[6], header[12], header[13])
+            machine, segments_at, sections_at, segments, sections, names_index = reader.unpack(_HEADER, 0)
+            self.machine = _MACHINES.get(machine, f"ELF machine {machine}")
+            self._segments = list(reader.rows(_SEGMENT, segments_at, segments * _SEGMENT.size))
+            self._read_sections(reader, sections_at, sections, names_index)
             self._read_dynamic(reader)
 
     @property
     def wants_executable_stack(self) -> bool:
         """Without a PT_GNU_STACK header the ABI's default applies, which on x86-64 is executable."""
-        flags = [segment[1] for segment in self._segments if segment[0] == _PT_GNU_STACK]
+        flags = [flags for kind, flags, *_ in self._segments if kind == _PT_GNU_STACK]
         return bool(flags[-1] & _PF_X) if flags else self.machine == "x86_64"
 
     @cached_property
@@ -106,34 +112,32 @@ class Elf:
 
     def _read_sections(self, reader: Reader, offset: int, count: int, names_index: int) -> None:
         rows = list(reader.rows(_SECTION, offset, count * _SECTION.size))
-        names = reader.read(*rows[names_index][4:6]) if 0 < names_index < len(rows) else None
-        self.sections: dict[str, tuple[int, int]] = {
-            _string(names, row[0]): row[4:6] for row in rows if names
-        }
-        tables = [row[4:6] for row in rows if row[1] == _SHT_DYNSYM]
+        names = reader.read(*rows[names_index][2:]) if 0 < names_index < len(rows) else None
+        self.sections = {_string(names, name): (start, size) for name, _, start, size in rows if names}
+        tables = [(start, size) for _, kind, start, size in rows if kind == _SHT_DYNSYM]
         # The loader needs no section headers, but without them the symbols cannot be listed here.
         self.has_symbols = bool(tables)
-        self._dynsym: tuple[int, int] = tables[0] if tables else (0, 0)
+        self._dynsym = tables[0] if tables else (0, 0)
         if sum(self._dynsym) > reader.size:
             raise Malformed("its symbol table lies beyond its own end")
 
-    def _offset(self, address: int) -> int:
-        for kind, _, offset, start, _, size, *_ in self._segments:
-            if kind == _PT_LOAD and start <= address < start + size:
-                return int(offset + address - start)
+    def _table(self, tags: dict[int, int], tag: int) -> int | None:
+        """Where in the file the table with this tag is, if it has one."""
+        if tag not in tags:
+            return None
+        for kind, _, offset, start, size in self._segments:
+            if kind == _PT_LOAD and start <= tags[tag] < start + size:
+                return int(offset + tags[tag] - start)
         raise Malformed("a dynamic table lies outside its segments")
 
     def _read_dynamic(self, reader: Reader) -> None:
-        entries = []
-        for kind, _, offset, _, _, size, *_ in self._segments:
-            for tag, value in reader.rows(_DYNAMIC, offset, size) if kind == _PT_DYNAMIC else ():
-                if not tag:
-                    break
-                entries.append((tag, value))
+        entries: list[tuple[int, int]] = []
+        for kind, _, offset, _, size in self._segments:
+            if kind == _PT_DYNAMIC:
+                entries += takewhile(lambda entry: entry[0] != _DT_NULL, reader.rows(_DYNAMIC, offset, size))
         tags = dict(entries)
-        self._names = (
-            (self._offset(tags[_DT_STRTAB]), tags.get(_DT_STRSZ, 0)) if _DT_STRTAB in tags else (0, 0)
-        )
+        names_at = self._table(tags, _DT_STRTAB)
+        self._names = (0, 0) if names_at is None else (names_at, tags.get(_DT_STRSZ, 0))
         names = reader.read(*self._names)
         text = {tag: _string(names, tags[tag]) for tag in (_DT_SONAME, _DT_RPATH, _DT_RUNPATH) if tag in tags}
         self.needed = [_string(names, value) for tag, value in entries if tag == _DT_NEEDED]
@@ -145,19 +149,14 @@ class Elf:
         for offset, (first, _) in _chain(reader, _VERDEF, self._table(tags, _DT_VERDEF)):
             self.versions_defined.add(_string(names, *reader.unpack(_VERDAUX, offset + first)))
         self.versions_needed: dict[str, set[str]] = {}
-        for offset, (_, file, first, _) in _chain(reader, _VERNEED, self._table(tags, _DT_VERNEED)):
+        for offset, (file, first, _) in _chain(reader, _VERNEED, self._table(tags, _DT_VERNEED)):
             wanted = self.versions_needed.setdefault(_string(names, file), set())
             for _, (flags, name, _) in _chain(reader, _VERNAUX, offset + first):
                 if not flags & _VER_FLG_WEAK:
                     wanted.add(_string(names, name))
 
-    def _table(self, tags: dict[int, int], tag: int) -> int | None:
-        return self._offset(tags[tag]) if tag in tags else None
 
-
-def _chain(
-    reader: Reader, layout: struct.Struct, offset: int | None
-) -> Iterator[tuple[int, tuple[Any, ...]]]:
+def _chain(reader: Reader, layout: struct.Struct, offset: int | None) -> Iterator[tuple[int, _Record]]:
     """A linked list of records, each ending in the distance to the next one."""
     while offset is not None:
         record = reader.unpack(layout, offset)

@@ -2,12 +2,13 @@
 
 import csv
 import fnmatch
+import glob
 import os
 import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -22,41 +23,39 @@ _SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
 
 
 @cache
-def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, patterns)))
+def _patterns(group: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, table("audit")[group])))
 
 
 def listed(group: str, name: str) -> bool:
     """Whether `name` matches a pattern of this group in audit.toml."""
-    return bool(_compiled(tuple(table("audit")[group])).match(name))
+    return bool(_patterns(group).match(name))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Distribution:
     name: str
     version: str
-    # Paths from site-packages, each with the hash that its wheel gave it.
-    files: dict[str, str]
-
-    @cached_property
-    def libraries(self) -> list[str]:
-        return [path for path in self.files if ".so" in path and _SHARED_OBJECT.search(path)]
+    files: dict[str, str]  # Paths from site-packages, each with the hash that its wheel gave it
+    libraries: list[str]  # Its shared objects, as paths from the root
 
 
-class Image:
+class RootFs:
     """Every path here is from the image's root. No link is ever followed out of it."""
 
     def __init__(self, root: Path, site_packages: str) -> None:
         self._root = root
         self._link_at = cache(self._read_link)
-        self._elves: dict[str, Elf] = {}
+        self.elf = cache(lambda real: Elf(root / real))
         site = self.real(site_packages)
         if site is None or not (root / site).is_dir():
             raise EnvbuildError(f"{root} has no {site_packages}.", "Build the image again.")
         self.site = site
-        self.distributions = {
-            each.name: each for each in map(self._distribution, self.glob(site, "*.dist-info"))
-        }
+        wheels = map(self._distribution, self.glob(site, "*.dist-info"))
+        self.distributions = {wheel.name: wheel for wheel in wheels}
+        # The shared objects of all wheels, each with the wheel's name
+        self.libraries = {path: each.name for each in self.distributions.values() for path in each.libraries}
+        self._owners = {self.real(path): name for path, name in self.libraries.items()}
 
     def _read_link(self, path: str) -> str | None:
         try:
@@ -85,38 +84,25 @@ class Image:
         names = os.listdir(self._root / real) if real is not None and (self._root / real).is_dir() else []
         return [f"{folder}/{name}" for name in sorted(fnmatch.filter(names, pattern))]
 
-    def elf(self, real: str) -> Elf:
-        if real not in self._elves:
-            self._elves[real] = Elf(self._root / real)
-        return self._elves[real]
-
     def _distribution(self, info: str) -> Distribution:
         name, _, version = posixpath.basename(info).removesuffix(".dist-info").rpartition("-")
         try:
             rows = list(csv.reader(self.text(f"{info}/RECORD").splitlines()))
         except csv.Error as error:
-            raise EnvbuildError(
-                f"/{info}/RECORD cannot be read: {error}.", f"Install {name} again."
-            ) from error
+            cause = f"/{info}/RECORD cannot be read: {error}."
+            raise EnvbuildError(cause, f"Install {name} again.") from error
         files = {posixpath.normpath(row[0]): row[1] for row in rows if len(row) > 1}
-        return Distribution(canonicalize_name(name), version, files)
-
-    @cached_property
-    def libraries(self) -> dict[str, str]:
-        """The shared objects of all wheels: path from site-packages, and the wheel's name."""
-        return {path: each.name for each in self.distributions.values() for path in each.libraries}
+        libraries = [f"{self.site}/{path}" for path in files if ".so" in path and _SHARED_OBJECT.search(path)]
+        return Distribution(canonicalize_name(name), version, files, libraries)
 
     def in_site(self, patterns: Iterable[str]) -> list[str]:
-        return [f"{self.site}/{path}" for each in patterns for path in fnmatch.filter(self.libraries, each)]
+        """The wheels' shared objects whose paths from site-packages match."""
+        site = glob.escape(self.site)
+        return [path for each in patterns for path in fnmatch.filter(self.libraries, f"{site}/{each}")]
 
     def shown(self, path: str) -> str:
-        return (
-            path.removeprefix(f"{self.site}/") if path.startswith(f"{self.site}/") else "/" + path.lstrip("/")
-        )
+        site = f"{self.site}/"
+        return path.removeprefix(site) if path.startswith(site) else "/" + path.lstrip("/")
 
     def owner(self, path: str) -> str:
         return self._owners.get(path, "system")
-
-    @cached_property
-    def _owners(self) -> dict[str, str]:
-        return {self.real(f"{self.site}/{path}") or path: name for path, name in self.libraries.items()}
