@@ -1,7 +1,7 @@
 """Validation of one profile file. Lists become dicts, so that a child can override one item."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from envbuild.model.profile.packages import read_package
 Settings = dict[str, Any]
 Reader = Callable[[Any], Any]
 
-MAX_SCRIPT_BYTES = 1 << 20
+_MAX_SCRIPT_BYTES = 1 << 20
+_KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "text"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|APIKEY|(API|ACCESS|SECRET|PRIVATE|KAGGLE)_KEY)$", re.I
@@ -24,23 +25,20 @@ _SECRET_VALUE = re.compile(r"://[^/\s]*@|\bhf_[A-Za-z0-9]{30,}|\bgh[pousr]_[A-Za
 _SWITCH = re.compile(r"[01]?|true|false", re.I)
 
 
-class _Invalid(Exception):
-    def __init__(self, cause: str, fix: str) -> None:
-        self.cause, self.fix = cause, fix
-        self.trail: list[str] = []
+class _Mistake(UsageError):
+    """An error, with the trail of keys and list items that leads to it."""
+
+    def __init__(self, error: UsageError, step: str) -> None:
+        super().__init__(error.cause, error.fix)
+        self.trail: list[str] = [step, *error.trail] if isinstance(error, _Mistake) else [step]
 
 
 @contextmanager
 def _at(step: str) -> Iterator[None]:
-    """Adds a key or list item to the trail that leads to a mistake."""
     try:
-        try:
-            yield
-        except UsageError as error:
-            raise _Invalid(error.cause, error.fix) from None
-    except _Invalid as invalid:
-        invalid.trail.insert(0, step)
-        raise
+        yield
+    except UsageError as error:
+        raise _Mistake(error, step) from None
 
 
 def read_settings(file: TomlFile) -> Settings:
@@ -59,51 +57,56 @@ def read_settings(file: TomlFile) -> Settings:
         "rules": _rules,
         "waive": lambda value: {rule: _line(why) for rule, why in _typed(value, dict, "a table").items()},
     }
+    if not file.data:
+        raise file.error("the profile is empty.", 'Start from a built-in one: extends = "cpu".')
     try:
         if "format" in file.data:  # First, because a later format may have keys that this one lacks.
-            _table({"format": file.data["format"]}, readers, elsewhere={})
-        if not file.data:
-            raise _Invalid("the profile is empty.", 'Start from a built-in one: extends = "cpu".')
+            _table(
+                {"format": file.data["format"]},
+                readers,
+            )
         return _table(file.data, readers, elsewhere=_HARDWARE)
-    except _Invalid as invalid:
-        raise file.error(invalid.cause, invalid.fix, *invalid.trail) from None
+    except _Mistake as mistake:
+        raise file.error(mistake.cause, mistake.fix, *mistake.trail) from None
 
 
 def read_hardware(options: Mapping[str, object]) -> Settings:
     """The same checks, for hardware that is given on the command line."""
     try:
-        return _table(dict(options), _HARDWARE, elsewhere={})
-    except _Invalid as invalid:
-        raise UsageError(f"--{invalid.trail[0]}: {invalid.cause}", invalid.fix) from None
+        return _table(
+            dict(options),
+            _HARDWARE,
+        )
+    except _Mistake as mistake:
+        raise UsageError(f"--{mistake.trail[0]}: {mistake.cause}", mistake.fix) from None
 
 
-def _table(value: Any, readers: Mapping[str, Reader], elsewhere: Mapping[str, Reader]) -> Settings:
+def _table(value: Any, readers: Mapping[str, Reader], elsewhere: Container[str] = ()) -> Settings:
     settings: Settings = {}
     for typed, item in _typed(value, dict, "a table, as in [hardware]").items():
         key = typed.strip().lower().replace("_", "-")
         with _at(typed):
             if key in settings:
-                raise _Invalid(f"{key} is given twice.", "Keep one.")
+                raise UsageError(f"{key} is given twice.", "Keep one.")
             if key not in readers:
                 move = "Move it under [hardware]." if key in _HARDWARE else "Move it above the first [table]."
-                raise _Invalid(f"unknown key {typed!r}.", move if key in elsewhere else suggest(key, readers))
+                fix = move if key in elsewhere else suggest(key, readers)
+                raise UsageError(f"unknown key {typed!r}.", fix)
             settings[key] = readers[key](item)
     return settings
 
 
 def _typed(value: Any, kind: type, wanted: str) -> Any:
     if type(value) is not kind:
-        found = {"dict": "a table", "list": "a list", "str": "text"}.get(type(value).__name__) or str(
-            value
-        ).lower()
-        raise _Invalid(f"this cannot be {found}.", f"Write {wanted}.")
+        found = _KINDS.get(type(value), str(value).lower())
+        raise UsageError(f"this cannot be {found}.", f"Write {wanted}.")
     return value
 
 
 def _line(value: Any) -> str:
     text: str = _typed(value, str, "text in quotes").strip()
     if _CONTROL.search(text):
-        raise _Invalid("the text has a line break or control character.", "Keep it to one plain line.")
+        raise UsageError("the text has a line break or control character.", "Keep it to one plain line.")
     return text
 
 
@@ -115,7 +118,7 @@ def _items(value: Any) -> Iterator[str]:
 
 def _format(value: Any) -> int:
     if value != FORMAT:
-        raise _Invalid(f"this envbuild reads profile format {FORMAT}, not {value!r}.", "Upgrade envbuild.")
+        raise UsageError(f"this envbuild reads profile format {FORMAT}, not {value!r}.", "Upgrade envbuild.")
     return FORMAT
 
 
@@ -123,20 +126,22 @@ def _version(value: Any, example: str) -> str:
     # TOML reads a bare 3.10 as 3.1, so only whole numbers may go without quotes.
     text = str(value) if type(value) is int else _line(_typed(value, str, f'it in quotes, as in "{example}"'))
     if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){0,2}", text):
-        raise _Invalid(f"{text!r} is not a version.", f'Write it as in "{example}".')
+        raise UsageError(f"{text!r} is not a version.", f'Write it as in "{example}".')
     return text
 
 
 def _python(value: Any) -> str:
-    if not re.fullmatch(r"3\.(9|[1-9][0-9])", version := _version(value, "3.13")):
-        raise _Invalid(f"{version} is not a Python from 3.9 on.", 'Give two numbers, as in "3.13".')
+    version = _version(value, "3.13")
+    if not re.fullmatch(r"3\.(9|[1-9][0-9])", version):
+        raise UsageError(f"{version} is not a Python from 3.9 on.", 'Give two numbers, as in "3.13".')
     return version
 
 
 def _base(value: Any) -> str:
-    from envbuild.oci.reference import Reference
+    from envbuild.oci.reference import Reference  # Few profiles have a base.
 
-    Reference.parse(text := _line(value))
+    text = _line(value)
+    Reference.parse(text)
     return text
 
 
@@ -155,7 +160,7 @@ def _apt(value: Any) -> dict[str, None]:
         with _at(text):
             if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", text.lower()):
                 fix = 'Write one name per item, as in "git". The lock chooses the version.'
-                raise _Invalid(f"{text!r} is not a Debian package name.", fix)
+                raise UsageError(f"{text!r} is not a Debian package name.", fix)
             names[text.lower()] = None
     return names
 
@@ -167,26 +172,25 @@ def _checks(value: Any, folder: Path) -> dict[str, str]:
         with _at(text):
             if not re.fullmatch(r"\w[\w.-]*\.py", path.name, re.ASCII) or path.name in scripts:
                 fix = "Give each script its own name of letters, digits, - and _, ending in .py."
-                raise _Invalid(f"{path.name!r} cannot name a check.", fix)
-            scripts[path.name] = read_text(path, MAX_SCRIPT_BYTES)
+                raise UsageError(f"{path.name!r} cannot name a check.", fix)
+            scripts[path.name] = read_text(path, _MAX_SCRIPT_BYTES)
     return scripts
 
 
-def _env(value: Any, elsewhere: Mapping[str, Reader]) -> dict[str, str]:
+def _env(value: Any, elsewhere: Container[str]) -> dict[str, str]:
     env: dict[str, str] = {}
     for name, item in _typed(value, dict, "a table, as in [env]").items():
         with _at(name):
             if name in elsewhere or name in _HARDWARE:
-                raise _Invalid(f"{name} is a setting, not a variable.", "Move it out of [env].")
+                raise UsageError(f"{name} is a setting, not a variable.", "Move it out of [env].")
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-                raise _Invalid(f"{name!r} cannot name a variable.", "Use letters, digits and _.")
+                raise UsageError(f"{name!r} cannot name a variable.", "Use letters, digits and _.")
             text = str(item).lower() if type(item) in (bool, int) else _typed(item, str, "it in quotes")
-            _line(f"={text}=")
+            _line(f"={text}=")  # Enclosed, so that a line break at either end is refused too
             if _SECRET_VALUE.search(text) or (_SECRET_NAME.search(name) and not _SWITCH.fullmatch(text)):
+                cause = f"{name} looks like a credential, and anyone with the image could read it."
                 fix = f"Pass it when you run: envbuild run PROFILE --env {name} -- COMMAND."
-                raise _Invalid(
-                    f"{name} looks like a credential, and anyone with the image could read it.", fix
-                )
+                raise UsageError(cause, fix)
             env[name] = text
     return env
 
@@ -200,13 +204,14 @@ def _rules(value: Any) -> dict[str, Any]:
 def _count(value: Any) -> int:
     text = str(value).strip() if type(value) in (int, str) else ""
     if not re.fullmatch(r"[1-9][0-9]?", text):
-        raise _Invalid(f"{value!r} is not a number of GPUs.", "Write a whole number from 1 to 99.")
+        raise UsageError(f"{value!r} is not a number of GPUs.", "Write a whole number from 1 to 99.")
     return int(text)
 
 
 def _cpu(value: Any) -> str:
-    if (name := _line(value).lower()) not in CPUS:
-        raise _Invalid(f"unknown cpu {value!r}.", suggest(name, CPUS))
+    name = _line(value).lower()
+    if name not in CPUS:
+        raise UsageError(f"unknown cpu {value!r}.", suggest(name, CPUS))
     return name
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from envbuild.base.errors import UsageError
 from envbuild.model.profile.model import LocalWheel
@@ -17,7 +17,8 @@ _BY_ADDRESS = "Give the wheel's path, or the package's name with its index in yo
 
 def read_package(text: str, folder: Path) -> tuple[str, str | LocalWheel]:
     """The package's normalised name, and the item in its normal form. Paths start from `folder`."""
-    if (match := _WHEEL.fullmatch(text)) and not re.match(r"(?!file:)[\w+]+://", match["path"]):
+    match = _WHEEL.fullmatch(text)
+    if match and not re.match(r"(?!file:)[\w+]+://", match["path"]):
         return _local(match["path"], match["named"] or match["extras"] or "", folder)
     if "://" in text or text.endswith((".tar.gz", ".zip")):
         raise UsageError("a package is given by address, which a lock cannot hold.", _BY_ADDRESS)
@@ -38,8 +39,6 @@ def _requirement(text: str) -> Requirement:
 
 
 def _local(place: str, extras: str, folder: Path) -> tuple[str, LocalWheel]:
-    from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-
     place = unquote(re.sub(r"^file:(//)?", "", place)) if place.startswith("file:") else place
     path = folder / Path(place).expanduser()
     if not path.is_file():

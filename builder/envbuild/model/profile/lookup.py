@@ -3,17 +3,16 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from envbuild.base import locations, tomlfile
 from envbuild.base.errors import UsageError, suggest
 from envbuild.base.tomlfile import TomlFile
 from envbuild.compat.platforms import RELEASES
 from envbuild.model.profile.fields import Settings, read_settings
-from envbuild.model.profile.model import Hardware, Profile
+from envbuild.model.profile.model import Hardware, LocalWheel, Profile
 
-MAX_BYTES = 256 * 1024
-MAX_EXTENDS = 16
+_MAX_BYTES = 256 * 1024
+_MAX_EXTENDS = 16
 _LOCAL = Path("profiles")
 
 
@@ -26,12 +25,12 @@ def available() -> dict[str, Path]:
 def load(name_or_path: str | os.PathLike[str]) -> Profile:
     """The profile `./profiles/NAME.toml`, else the built-in one of that name, or the file at a path."""
     text = os.fspath(name_or_path).strip()
-    path = Path(text).expanduser() if _is_path(text) else _by_name(text, [_LOCAL], skip=None)
+    path = Path(text).expanduser() if _is_path(text) else _by_name(text, [_LOCAL])
     if path is None:
         raise UsageError(f"There is no profile named {text!r}.", suggest(text, available()))
 
     chain = _chain(path)
-    merged: dict[str, Any] = {}
+    merged: Settings = {}
     for _, settings in reversed(chain):
         for key, value in settings.items():
             merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
@@ -45,8 +44,8 @@ def load(name_or_path: str | os.PathLike[str]) -> Profile:
     if merged.get("base") and merged.get("apt"):
         fix = "Install those packages in the base image, or leave out base."
         raise _source("apt", chain).error("apt cannot add to a base of your own.", fix, "apt")
-    if not merged.get("base") and merged.get("python", Profile.python) not in RELEASES:
-        python = merged["python"]
+    python = merged.get("python", Profile.python)
+    if not merged.get("base") and python not in RELEASES:
         fix = f'Use {" or ".join(RELEASES)}, or name an image that has it: base = "python:{python}".'
         raise _source("python", chain).error(f"envbuild's own base has no Python {python}.", fix, "python")
     packages = [item for items in merged.get("packages", {}).values() for item in items]
@@ -54,9 +53,9 @@ def load(name_or_path: str | os.PathLike[str]) -> Profile:
         name=_name_of(path),
         path=path,
         description=merged.get("description", ""),
-        python=merged.get("python", Profile.python),
+        python=python,
         packages=tuple(sorted(item if isinstance(item, str) else item.requirement for item in packages)),
-        wheels=tuple(sorted((item for item in packages if not isinstance(item, str)), key=str)),
+        wheels=tuple(sorted((item for item in packages if isinstance(item, LocalWheel)), key=str)),
         base=merged.get("base"),
         pytorch_index=merged.get("pytorch-index", False),
         apt=tuple(sorted(merged.get("apt", ()))),
@@ -72,10 +71,11 @@ def _chain(path: Path) -> list[tuple[TomlFile, Settings]]:
     """The profile, then its parent, and so on."""
     chain: list[tuple[TomlFile, Settings]] = []
     while True:
-        file = tomlfile.read(path, MAX_BYTES)
+        file = tomlfile.read(path, _MAX_BYTES)
         settings = read_settings(file)
         chain.append((file, settings))
-        if not (parent := settings.get("extends")):
+        parent = settings.get("extends")
+        if not parent:
             return chain
         # A file may extend the built-in profile whose name it takes.
         built_in = path.parent == locations.shipped("profiles")
@@ -85,8 +85,8 @@ def _chain(path: Path) -> list[tuple[TomlFile, Settings]]:
             raise file.error(f"there is no profile {parent!r}.", suggest(parent, available()), "extends")
         if any(found.samefile(seen.path) for seen, _ in chain):
             raise file.error(f"extending {parent!r} goes in a circle.", "Remove one extends.", "extends")
-        if len(chain) > MAX_EXTENDS:
-            raise file.error(f"more than {MAX_EXTENDS} levels of extends.", "Merge some.", "extends")
+        if len(chain) > _MAX_EXTENDS:
+            raise file.error(f"more than {_MAX_EXTENDS} levels of extends.", "Merge some.", "extends")
         path = found
 
 
@@ -98,7 +98,7 @@ def _is_path(text: str) -> bool:
     return text.lower().endswith(".toml") or "/" in text or os.sep in text
 
 
-def _by_name(name: str, folders: list[Path], skip: Path | None) -> Path | None:
+def _by_name(name: str, folders: list[Path], skip: Path | None = None) -> Path | None:
     for folder in (*folders, locations.shipped("profiles")):
         path = _in(folder).get(_name_of(Path(f"{name}.toml")))
         if path and not (skip and path.samefile(skip)):
@@ -109,7 +109,8 @@ def _by_name(name: str, folders: list[Path], skip: Path | None) -> Path | None:
 def _in(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*.[tT][oO][mM][lL]")):
-        if (other := found.setdefault(_name_of(path), path)) != path:
+        other = found.setdefault(_name_of(path), path)
+        if other != path:
             raise UsageError(f"{other} and {path} give the same profile name.", "Rename one of them.")
     return found
 
