@@ -9,7 +9,7 @@ from typing import Any
 from .inventory import JOB_STACK, KERNEL_STACK
 from .spec import Spec
 
-FOUR_BIT = ("nf4", "nf4-double", "fp4", "fp4-double")
+_FOUR_BIT = ("nf4", "nf4-double", "fp4", "fp4-double")
 _MODEL_STACK = (*KERNEL_STACK, "transformers", "accelerate")
 _REINSTALL = "Reinstall from the lock. `envbuild doctor` names the versions that conflict."
 
@@ -78,14 +78,11 @@ def _offered(checks: list[Check], present: set[str]) -> list[Check]:
 
 
 def _imports() -> list[Check]:
-    return [
-        Check(f"import.{name}", "packages:imports", (name,), _with_torch(name), (name,), _REINSTALL)
-        for name in JOB_STACK
-    ]
-
-
-def _with_torch(name: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(("torch", name)))
+    checks = []
+    for name in JOB_STACK:
+        needs = ("torch",) if name == "torch" else ("torch", name)
+        checks.append(Check(f"import.{name}", "packages:imports", (name,), needs, (name,), _REINSTALL))
+    return checks
 
 
 def _host(*blames: str) -> list[Check]:
@@ -99,15 +96,14 @@ def _host(*blames: str) -> list[Check]:
 
 def _kernels() -> list[Check]:
     checks = [Check("kernel.library", "library:is_loaded")]
-    checks += [Check(f"kernel.{kind}.quantize", "quantize:four_bit", (kind,)) for kind in FOUR_BIT]
+    checks += [Check(f"kernel.{kind}.quantize", "quantize:four_bit", (kind,)) for kind in _FOUR_BIT]
     checks.append(Check("kernel.int8.quantize", "quantize:eight_bit"))
-    for kind in (*FOUR_BIT, "int8"):
+    for kind in (*_FOUR_BIT, "int8"):
         for stage in ("forward", "backward", "after-eval", "eval"):
             checks.append(Check(f"kernel.{kind}.{stage}", f"layers:{stage.replace('-', '_')}", (kind,)))
     optimizers = {"adam-8bit": "Adam8bit", "paged-adamw-8bit": "PagedAdamW8bit", "paged-adamw": "PagedAdamW"}
-    return checks + [
-        Check(f"optimizer.{key}", "optimizers:steps", (name,)) for key, name in optimizers.items()
-    ]
+    checks += [Check(f"optimizer.{key}", "optimizers:steps", (name,)) for key, name in optimizers.items()]
+    return checks
 
 
 def _job(name: str, function: str, *arguments: Any, needs: tuple[str, ...] = JOB_STACK) -> Check:

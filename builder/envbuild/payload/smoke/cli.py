@@ -11,10 +11,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import inventory, plan, report, spec, text
-from .hardware import Gpu, Hardware, read_cpu
+from . import inventory, plan, report, text
+from .hardware import Hardware
 from .process import IMPORT_ALLOWANCE, Pool
 from .schedule import Result, Scheduler
+from .spec import DEFAULT_PATH, Spec, UsageError, load
 
 
 def main() -> int:
@@ -23,45 +24,39 @@ def main() -> int:
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        outcome = run(spec.load(arguments.spec), arguments.only, arguments.timeout)
-    except (spec.UsageError, OSError) as error:
+        outcome = _run(load(arguments.spec), arguments.only, arguments.timeout)
+    except (UsageError, OSError) as error:
         print(f"envbuild-smoke: {error}", file=sys.stderr)
         if arguments.json:
             print(json.dumps({"error": str(error)}))
-        return 2 if isinstance(error, spec.UsageError) else 1
+        return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("envbuild-smoke: interrupted", file=sys.stderr)
         return 130
     print(json.dumps(outcome, indent=1) if arguments.json else text.render(outcome))
-    return 0 if outcome["verdict"] in ("verified", None if arguments.require_hardware else "built") else 1
+    accepted = ["verified"] if arguments.require_hardware else ["verified", "built"]
+    return 0 if outcome["verdict"] in accepted else 1
 
 
-def run(wanted: spec.Spec, only: list[str], timeout: float) -> dict[str, Any]:
+def _run(spec: Spec, only: list[str], timeout: float) -> dict[str, Any]:
     installed = inventory.installed()
     results = []
     with tempfile.TemporaryDirectory(prefix="envbuild-smoke-") as scratch:
-        scheduler = Scheduler(Pool(Path(scratch)), timeout, _progress)
-        found: dict[str, Any] = {}
-        if plan.wants_gpus(wanted):
+        scheduler = Scheduler(Pool(Path(scratch)), timeout)
+        driver: dict[str, Any] = {}
+        if spec.gpu is not None or spec.profile is None:
             probe = scheduler.probe()
-            found = probe.details
+            driver = probe.details
             if probe.status != "passed":
                 results.append(probe)
-        hardware = Hardware(
-            read_cpu(), tuple(Gpu(*gpu) for gpu in found.get("gpus", ())), found.get("driver_cuda")
-        )
-        lanes = plan.select(wanted, plan.lanes(wanted, hardware, installed), only)
-        device = plan.match_device(wanted)
-        if wanted.profile and plan.is_selected(plan.MATCH, device, only):
-            mismatch = hardware.mismatch(wanted)
-            results.append(Result(plan.MATCH, device, "not-run" if mismatch else "passed", mismatch))
+        hardware = Hardware(spec, driver)
+        lanes = plan.select(spec, plan.lanes(spec, hardware, installed), only)
+        device = plan.match_device(spec)
+        if spec.profile and plan.is_selected(plan.MATCH, device, only):
+            status = "not-run" if hardware.mismatch else "passed"
+            results.append(Result(plan.MATCH, device, status, hardware.mismatch))
         results += scheduler.run(lanes)
-    return report.build(wanted, hardware, installed, results, partial=bool(only))
-
-
-def _progress(result: Result) -> None:
-    reason = f": {result.reason}" if result.reason else ""
-    sys.stderr.write(f"{result.status:<8}{result.device:<9}{result.id}{reason}\n")
+    return report.build(spec, hardware, installed, results, partial=bool(only))
 
 
 def _seconds(value: str) -> float:
@@ -80,9 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 verified or built, 1 failed, 2 a wrong call or spec.",
     )
     add = parser.add_argument
-    add(
-        "--spec", type=Path, metavar="FILE", help=f"the profile's spec (default: {spec.DEFAULT_PATH}, if any)"
-    )
+    add("--spec", type=Path, metavar="FILE", help=f"the profile's spec (default: {DEFAULT_PATH}, if any)")
     add("--json", action="store_true", help="print the report as one JSON object")
     add(
         "--only",

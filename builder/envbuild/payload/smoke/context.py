@@ -55,6 +55,5 @@ class Context:
         kept = self.details
         if error > tolerance or "error" not in kept or error * kept["tolerance"] > kept["error"] * tolerance:
             kept.update(case=case, error=error, tolerance=tolerance)
-        require(
-            error <= tolerance, f"{case}: relative error {error:.2g}, above the tolerance {tolerance:.2g}"
-        )
+        if error > tolerance:
+            raise Failure(f"{case}: relative error {error:.2g}, above the tolerance {tolerance:.2g}")

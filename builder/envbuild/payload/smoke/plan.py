@@ -32,10 +32,6 @@ class Lane:
         return ",".join(allowed.split(",")[index].strip() if allowed else str(index) for index in self.gpus)
 
 
-def wants_gpus(spec: Spec) -> bool:
-    return spec.gpu is not None or spec.profile is None
-
-
 def match_device(spec: Spec) -> str:
     """The device under which the report says whether this is the profile's hardware."""
     return "cuda:0" if spec.gpu else "cpu"
@@ -66,29 +62,25 @@ def lanes(spec: Spec, hardware: Hardware, installed: dict[str, str]) -> list[Lan
 
 
 def is_selected(check_id: str, device: str, globs: Sequence[str]) -> bool:
-    return not globs or any(
-        fnmatchcase(name, glob) for glob in globs for name in (check_id, f"{check_id}@{device}")
-    )
+    names = (check_id, f"{check_id}@{device}")
+    return not globs or any(fnmatchcase(name, glob) for glob in globs for name in names)
 
 
 def select(spec: Spec, planned: list[Lane], globs: Sequence[str]) -> list[Lane]:
     """Keep what `--only` asks for, and a GPU's driver check, which says whether the rest can run on it."""
     known = [(check.id, lane.device) for lane in planned for check in lane.checks]
-    known += [(MATCH, match_device(spec))] if spec.profile else []
+    if spec.profile:
+        known.append((MATCH, match_device(spec)))
     for glob in globs:
         if not any(is_selected(*name, [glob]) for name in known):
             groups = ", ".join(dict.fromkeys(f"'{name.partition('.')[0]}.*'" for name, _ in known))
             raise UsageError(f"--only {glob!r} matches no check here. Try one of {groups}.")
     chosen = {(name, device) for name, device in known if is_selected(name, device, globs)}
-    busy = {
-        index
-        for lane in planned
-        for check in lane.checks
-        if (check.id, lane.device) in chosen
-        for index in lane.gpus
-    }
-    chosen |= {(catalog.PROBE.id, f"cuda:{index}") for index in busy}
-    kept = [
-        replace(lane, checks=[c for c in lane.checks if (c.id, lane.device) in chosen]) for lane in planned
-    ]
-    return [lane for lane in kept if lane.checks]
+    for lane in planned:
+        if any((check.id, lane.device) in chosen for check in lane.checks):
+            chosen |= {(catalog.PROBE.id, f"cuda:{index}") for index in lane.gpus}
+    kept = []
+    for lane in planned:
+        if checks := [check for check in lane.checks if (check.id, lane.device) in chosen]:
+            kept.append(replace(lane, checks=checks))
+    return kept

@@ -18,18 +18,17 @@ from typing import Any
 
 # Importing torch from a cold network disk takes far longer than any check.
 IMPORT_ALLOWANCE = 5
+_LOG_BYTES = 4000
+_INHERITED_FLAGS = {"-I": "isolated", "-E": "ignore_environment", "-s": "no_user_site"}
 
 
 class Worker:
     def __init__(self, folder: Path, environment: dict[str, str], preload: Sequence[str]) -> None:
         root = Path(__file__).absolute().parents[__package__.count(".") + 1]
         start = f"import sys; sys.path.append({str(root)!r}); from {__package__}.worker import main; main()"
-        inherited = {
-            "-I": sys.flags.isolated,
-            "-E": sys.flags.ignore_environment,
-            "-s": sys.flags.no_user_site,
-        }
-        flags = [flag for flag, is_set in inherited.items() if is_set] + ["-B"] * sys.dont_write_bytecode
+        flags = [flag for flag, name in _INHERITED_FLAGS.items() if getattr(sys.flags, name)]
+        if sys.dont_write_bytecode:
+            flags.append("-B")
         self.replies, writer = os.pipe()
         self._unread = b""
         self._log = tempfile.TemporaryFile("a+b", dir=folder)  # noqa: SIM115
@@ -60,7 +59,8 @@ class Worker:
         data = os.read(self.replies, 1 << 16)
         if not data:
             return [self._lost(self._ending())]
-        *lines, self._unread = (self._unread + data).split(b"\n")
+        lines = (self._unread + data).split(b"\n")
+        self._unread = lines.pop()
         return [json.loads(line) for line in lines]
 
     def time_out(self, seconds: float) -> dict[str, Any]:
@@ -87,8 +87,7 @@ class Worker:
             return "crashed: the process stopped answering"
 
     def _lost(self, reason: str) -> dict[str, Any]:
-        self._log.seek(max(self._log_start, os.fstat(self._log.fileno()).st_size - 4000))
-        log = self._log.read().decode(errors="replace")
+        log = read_tail(self._log.fileno(), self._log_start)
         return {"status": "failed", "reason": reason, "details": {"log": log}, "poisoned": True}
 
 
@@ -124,6 +123,12 @@ class Pool:
                 worker.kill()
 
 
+def read_tail(descriptor: int, start: int = 0) -> str:
+    """The end of a log, from `start` at the earliest."""
+    offset = max(start, os.fstat(descriptor).st_size - _LOG_BYTES)
+    return os.pread(descriptor, _LOG_BYTES, offset).decode(errors="replace")
+
+
 def describe_exit(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}"
@@ -143,16 +148,15 @@ def collect(workers: Sequence[Worker], timeout: float) -> dict[str, Any]:
         while len(results) < len(workers):
             ready = selector.select(min(3600, deadline - time.monotonic()))
             if not ready and time.monotonic() >= deadline:
-                late = next(
-                    worker for worker in workers if worker in (importing or set(workers) - set(results))
-                )
-                return late.time_out(allowed)
+                late = importing or set(workers) - set(results)
+                return min(late, key=workers.index).time_out(allowed)
             for key, _ in ready:
                 for reply in key.data.receive():
                     if reply["status"] == "started":
                         importing.discard(key.data)
                         if not importing:
-                            allowed, deadline = timeout, time.monotonic() + timeout
+                            allowed = timeout
+                            deadline = time.monotonic() + allowed
                     elif reply["status"] == "passed":
                         results[key.data] = reply
                     else:

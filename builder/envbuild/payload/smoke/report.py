@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import inventory
@@ -24,24 +25,19 @@ def build(
         "format": 1,
         "profile": spec.profile,
         "verdict": _verdict(checks, partial),
-        "summary": _summary(spec, hardware, checks, partial),
+        "summary": _summary(hardware, checks, partial),
         "python": platform.python_version(),
         "packages": installed,
-        "hardware": hardware.to_json(spec),
+        "hardware": hardware.to_json(),
         "guards": _guards(results),
         "limits": list(limits.values()),
-        "checks": [
-            {
-                "id": check.id,
-                "status": check.status,
-                "device": check.device,
-                "reason": check.reason,
-                **check.details,
-            }
-            for check in checks
-        ],
+        "checks": [_entry(check) for check in checks],
         "findings": [*_errors(checks), *_remarks(spec, hardware, installed, checks)],
     }
+
+
+def _entry(check: Result) -> dict[str, Any]:
+    return {name: getattr(check, name) for name in ("id", "status", "device", "reason")} | check.details
 
 
 def _verdict(checks: list[Result], partial: bool) -> str:
@@ -51,18 +47,19 @@ def _verdict(checks: list[Result], partial: bool) -> str:
     return "verified" if statuses == {"passed"} and not partial else "built"
 
 
-def _summary(spec: Spec, hardware: Hardware, checks: list[Result], partial: bool) -> str:
+def _summary(hardware: Hardware, checks: list[Result], partial: bool) -> str:
     names = {f"cuda:{index}": f"cuda:{index} ({gpu.name})" for index, gpu in enumerate(hardware.gpus)}
-    names["cpu"] = f"the CPU ({hardware.cpu.name})"
+    names["cpu"] = f"the CPU ({hardware.cpu_name})"
     clauses = []
     for device in dict.fromkeys(check.device for check in checks):
         counts = Counter(check.status for check in checks if check.device == device)
         words = (("passed", "passed"), ("failed", "failed"), ("not-run", "did not run"))
         tally = " and ".join(f"{counts[status]} {word}" for status, word in words if counts[status])
         clauses.append(f"{tally} on {names.get(device, device)}")
-    clauses.append(hardware.mismatch(spec))
+    if hardware.mismatch:
+        clauses.append(hardware.mismatch)
     opening = "Of the checks that --only chose" if partial else "Of the checks"
-    return f"{opening}, {'; '.join(filter(None, clauses)) or 'none ran'}."
+    return f"{opening}, {'; '.join(clauses) or 'none ran'}."
 
 
 def _guards(results: list[Result]) -> list[dict[str, str]]:
@@ -71,51 +68,45 @@ def _guards(results: list[Result]) -> list[dict[str, str]]:
     return list({guard["id"]: guard for guard in seen}.values())
 
 
-def _finding(severity: str, blames: list[str], cause: str, fix: str) -> dict[str, Any]:
-    return {"severity": severity, "blames": blames, "cause": cause, "fix": fix}
+def _finding(severity: str, blames: Sequence[str], cause: str, fix: str) -> dict[str, Any]:
+    return {"severity": severity, "blames": list(blames), "cause": cause, "fix": fix}
 
 
-def _errors(checks: list[Result]) -> list[dict[str, Any]]:
+def _errors(checks: list[Result]) -> Iterator[dict[str, Any]]:
     """One finding for each culprit. Checks build on those before, so the first is the likeliest cause."""
     failed = [check for check in checks if check.status == "failed"]
     # Where plain torch fails, nothing else that fails on that device says anything about a package.
     host_faults = {check.device: check for check in reversed(failed) if check.id.startswith("host.")}
     groups: dict[tuple[tuple[str, ...], str], list[Result]] = {}
     for check in sorted(failed, key=lambda check: not check.id.startswith("host.")):
-        culprit = (
-            check if check.id.startswith(("packages.", "import.")) else host_faults.get(check.device, check)
-        )
-        groups.setdefault((culprit.blames, culprit.fix), []).append(check)
-    findings = []
+        culprit = check
+        if not check.id.startswith(("packages.", "import.")):
+            culprit = host_faults.get(check.device, check)
+        groups.setdefault((tuple(culprit.blames), culprit.fix), []).append(check)
     for (blames, fix), (first, *others) in groups.items():
         more = f" (and {len(others)} more)" if others else ""
         cause = f"{first.id} failed on {first.device}{more}: {first.reason}"
-        findings.append(_finding("error", list(blames) or ["system"], cause, fix))
-    return findings
+        yield _finding("error", blames or ["system"], cause, fix)
 
 
 def _remarks(
     spec: Spec, hardware: Hardware, installed: dict[str, str], checks: list[Result]
-) -> list[dict[str, Any]]:
-    remarks = []
+) -> Iterator[dict[str, Any]]:
     if hardware.gpus and not any(check.device.startswith("cuda") for check in checks) and not spec.profile:
         cause = f"This machine has a GPU ({hardware.gpus[0].name}), but no check ran on it."
-        remarks.append(_finding("warning", ["torch"], cause, "Use a CUDA build of torch, and no --only."))
-    mismatch = hardware.mismatch(spec)
-    if mismatch:
+        yield _finding("warning", ["torch"], cause, "Use a CUDA build of torch, and no --only.")
+    if hardware.mismatch:
         fix = "Run the suite on the profile's hardware to verify it."
-        remarks.append(_finding("note", ["hardware"], f"Not the profile's hardware: {mismatch}.", fix))
+        yield _finding("note", ["hardware"], f"Not the profile's hardware: {hardware.mismatch}.", fix)
     absent = [name for name in inventory.JOB_STACK if name not in installed and name not in spec.packages]
     if absent and not set(absent) & set(inventory.KERNEL_STACK):
         cause = f"The jobs that need {', '.join(absent)} were left out: not installed, and not locked."
-        remarks.append(_finding("note", absent, cause, "Install them to check whole fine-tunes too."))
+        yield _finding("note", absent, cause, "Install them to check whole fine-tunes too.")
     built_for = {check.details.get("cuda") for check in checks} - {None, spec.cuda}
     if spec.cuda and built_for:
         cause = f"torch is built for CUDA {built_for.pop()}, and the profile for {spec.cuda}."
-        remarks.append(_finding("note", ["torch"], cause, "The verdict is for the installed build."))
-    moved = inventory.differences(spec.packages, installed)
-    if moved:
+        yield _finding("note", ["torch"], cause, "The verdict is for the installed build.")
+    if moved := inventory.differences(spec.packages, installed):
         versions = ", ".join(f"{name} {installed[name]} (locked: {spec.packages[name]})" for name in moved)
         fix = "The verdict is for the installed versions. `envbuild install` gives the locked ones."
-        remarks.append(_finding("note", moved, f"Not the locked versions: {versions}.", fix))
-    return remarks
+        yield _finding("note", moved, f"Not the locked versions: {versions}.", fix)

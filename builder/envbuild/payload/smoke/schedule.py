@@ -7,11 +7,13 @@ dead, hung or with a broken CUDA context. Nothing is forked: neither CUDA nor Op
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .catalog import PROBE, Check
@@ -19,31 +21,34 @@ from .plan import Lane
 from .process import Pool, Worker, collect
 
 
-@dataclass(frozen=True)
+@dataclass
 class Result:
+    """The fields from `status` on are a worker's reply."""
+
     id: str
     device: str
     status: str  # passed, failed, not-run or limit
     reason: str = ""
-    blames: tuple[str, ...] = ()
+    blames: Sequence[str] = ()
     fix: str = ""
     details: dict[str, Any] = field(default_factory=dict)
-    guards: tuple[dict[str, str], ...] = ()
-    limits: tuple[dict[str, str], ...] = ()
+    guards: Sequence[dict[str, str]] = ()
+    limits: Sequence[dict[str, str]] = ()
+    poisoned: bool = False  # The worker can run nothing more.
 
 
 class Scheduler:
-    def __init__(self, pool: Pool, timeout: float, progress: Callable[[Result], None]) -> None:
+    def __init__(self, pool: Pool, timeout: float) -> None:
         self._pool = pool
         self._timeout = timeout
-        self._progress = progress
+        self._environment = _environment(pool.folder)
         self._unusable: dict[int, str] = {}  # GPUs that torch cannot use, and why
 
     def probe(self) -> Result:
         """Ask the driver for its GPUs. That too can hang or crash, so a worker does it."""
-        worker = self._pool.start(self._environment())
+        worker = self._pool.start(self._environment)
         try:
-            return _result(PROBE, Lane("cuda", []), self._ask([worker], PROBE, on_gpu=False))
+            return self._ask([worker], PROBE, Lane("cuda", []))
         finally:
             self._pool.retire(worker)
 
@@ -62,12 +67,12 @@ class Scheduler:
         absent = lane.absent or next((self._unusable[gpu] for gpu in lane.gpus if gpu in self._unusable), "")
         if absent:
             return [Result(check.id, lane.device, "not-run", absent) for check in lane.checks]
-        environment = {**self._environment(), "CUDA_VISIBLE_DEVICES": lane.visible_devices()}
+        environment = {**self._environment, "CUDA_VISIBLE_DEVICES": lane.visible_devices()}
         # A second rank does its imports while the first works through the checks before.
         shared = [name for check in lane.checks if check.ranks > 1 for name in check.needs]
-        workers = [self._pool.start(environment)] + (
-            [self._pool.start(environment, shared)] if shared else []
-        )
+        workers = [self._pool.start(environment)]
+        if shared:
+            workers.append(self._pool.start(environment, shared))
         blocked: dict[str, str] = {}
         results = []
         try:
@@ -76,9 +81,10 @@ class Scheduler:
                 if reason:
                     results.append(Result(check.id, lane.device, "not-run", reason))
                     continue
-                result = self._run_check(check, lane, workers, environment)
+                while len(workers) < check.ranks:
+                    workers.append(self._pool.start(environment))
+                result = self._run_check(check, lane, workers)
                 results.append(result)
-                self._progress(result)
                 if result.status != "passed" and check.id.startswith("import."):
                     blocked[check.needs[-1]] = f"{check.needs[-1]} does not import"
                 elif result.status != "passed" and check.id == PROBE.id:
@@ -90,69 +96,51 @@ class Scheduler:
                 self._pool.retire(worker)
         return results
 
-    def _run_check(
-        self, check: Check, lane: Lane, workers: list[Worker], environment: dict[str, str]
-    ) -> Result:
-        while len(workers) < check.ranks:
-            workers.append(self._pool.start(environment))
-        reply = self._ask(workers[: check.ranks], check, bool(lane.gpus))
+    def _run_check(self, check: Check, lane: Lane, workers: list[Worker]) -> Result:
+        """Takes the workers that the check leaves unsound out of `workers`."""
+        result = self._ask(workers[: check.ranks], check, lane)
         # Half an import, or half a collective, leaves a process as unsound as a crash does.
-        unsound = reply["status"] == "failed" and (check.ranks > 1 or check.id.startswith("import."))
-        for _ in range(len(workers) if unsound else int(reply.get("poisoned", False))):
+        if result.status == "failed" and (check.ranks > 1 or check.id.startswith("import.")):
+            while workers:
+                self._pool.retire(workers.pop(0))
+        elif result.poisoned:
             self._pool.retire(workers.pop(0))
-        return _result(check, lane, reply)
+        reason = f": {result.reason}" if result.reason else ""
+        sys.stderr.write(f"{result.status:<8}{result.device:<9}{result.id}{reason}\n")
+        return result
 
-    def _ask(self, ranks: list[Worker], check: Check, on_gpu: bool) -> dict[str, Any]:
+    def _ask(self, ranks: list[Worker], check: Check, lane: Lane) -> Result:
         folder = tempfile.mkdtemp(dir=self._pool.folder)
-        task = {
-            "id": check.id,
-            "function": check.function,
-            "arguments": check.arguments,
-            "needs": check.needs,
-            "folder": folder,
-        }
         started = time.monotonic()
         for rank, worker in enumerate(ranks):
-            worker.send({**task, "rank": rank, "device": f"cuda:{rank}" if on_gpu else "cpu"})
-        reply = collect(ranks, self._timeout)
+            device = f"cuda:{rank}" if lane.gpus else "cpu"
+            worker.send({**vars(check), "folder": folder, "rank": rank, "device": device})
+        result = Result(check.id, lane.device, **collect(ranks, self._timeout))
         self._pool.raise_if_stopped()
-        reply["details"]["seconds"] = round(time.monotonic() - started, 3)
-        return reply
-
-    def _environment(self) -> dict[str, str]:
-        """The user's environment, kept off the network and out of their caches."""
-        scratch = self._pool.folder
-        environment = {
-            "OMP_WAIT_POLICY": "PASSIVE",  # Spinning threads starve the other workers.
-            **os.environ,
-            "HF_HUB_OFFLINE": "1",
-            "TMPDIR": str(scratch),
-            "TRITON_CACHE_DIR": str(scratch / "triton"),  # Empty, so that triton really compiles
-            "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
-            "NVIDIA_TF32_OVERRIDE": "0",  # float32 tolerances assume float32 products.
-        }
-        # Inside a torchrun or MPI job, these would have Trainer wait for that job's other ranks.
-        for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"):
-            environment.pop(name, None)
-        # Workers start in the scratch folder.
-        for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):
-            if environment.get(name):
-                environment[name] = os.pathsep.join(map(os.path.abspath, environment[name].split(os.pathsep)))
-        return environment
+        result.details["seconds"] = round(time.monotonic() - started, 3)
+        result.blames = result.blames or check.blames
+        result.fix = result.fix or check.fix
+        if result.status == "unsupported":
+            result.status = "failed" if lane.wanted else "not-run"
+        return result
 
 
-def _result(check: Check, lane: Lane, reply: dict[str, Any]) -> Result:
-    status = reply["status"]
-    if status == "unsupported":
-        status = "failed" if lane.wanted else "not-run"
-    return Result(
-        check.id,
-        lane.device,
-        status,
-        reply.get("reason", ""),
-        tuple(reply.get("blames") or check.blames),
-        reply.get("fix") or check.fix,
-        reply["details"],
-        tuple(reply.get("guards", ())),
-        tuple(reply.get("limits", ())),
-    )
+def _environment(scratch: Path) -> dict[str, str]:
+    """The user's environment, kept off the network and out of their caches."""
+    environment = {
+        "OMP_WAIT_POLICY": "PASSIVE",  # Spinning threads starve the other workers.
+        **os.environ,
+        "HF_HUB_OFFLINE": "1",
+        "TMPDIR": str(scratch),
+        "TRITON_CACHE_DIR": str(scratch / "triton"),  # Empty, so that triton really compiles
+        "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
+        "NVIDIA_TF32_OVERRIDE": "0",  # float32 tolerances assume float32 products.
+    }
+    # Inside a torchrun or MPI job, these would have Trainer wait for that job's other ranks.
+    for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"):
+        environment.pop(name, None)
+    # Workers start in the scratch folder.
+    for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):
+        if environment.get(name):
+            environment[name] = os.pathsep.join(map(os.path.abspath, environment[name].split(os.pathsep)))
+    return environment

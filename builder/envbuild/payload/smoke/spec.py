@@ -36,10 +36,9 @@ def normalise(package: str) -> str:
 
 
 def load(path: Path | None) -> Spec:
-    if path is None:
-        if not DEFAULT_PATH.exists():
-            return Spec()
-        path = DEFAULT_PATH
+    if path is None and not DEFAULT_PATH.exists():
+        return Spec()
+    path = path or DEFAULT_PATH
     try:
         return _parse(json.loads(path.read_text(encoding="utf-8")), path.absolute().parent)
     except (OSError, ValueError) as error:
@@ -50,7 +49,7 @@ def _parse(data: Any, folder: Path) -> Spec:
     if not isinstance(data, dict) or data.get("format") != 1:
         raise ValueError('expected an object with "format": 1')
     hardware = _value(data, "hardware", dict) or {}
-    packages = _strings(data, "packages", dict) or {}
+    packages = _strings(data, "packages", dict)
     return Spec(
         profile=_value(data, "profile", str),
         gpu=_value(hardware, "gpu", str),
@@ -58,10 +57,10 @@ def _parse(data: Any, folder: Path) -> Spec:
         count=max(1, _value(hardware, "count", int) or 1),
         cuda=_value(hardware, "cuda", str),
         cpu_vendor=_value(hardware, "cpu_vendor", str),
-        cpu_flags=tuple(_strings(hardware, "cpu_flags", list) or ()),
+        cpu_flags=tuple(_strings(hardware, "cpu_flags", list)),
         packages={normalise(name): version for name, version in packages.items()},
-        requires=tuple(map(normalise, _strings(data, "requires", list) or ())),
-        scripts=tuple(str(folder / script) for script in _strings(data, "scripts", list) or ()),
+        requires=tuple(map(normalise, _strings(data, "requires", list))),
+        scripts=tuple(str(folder / script) for script in _strings(data, "scripts", list)),
     )
 
 
@@ -73,8 +72,8 @@ def _value(table: dict[str, Any], key: str, kind: type) -> Any:
 
 
 def _strings(table: dict[str, Any], key: str, kind: type) -> Any:
-    value = _value(table, key, kind)
-    items = value.values() if isinstance(value, dict) else value or ()
+    value = _value(table, key, kind) or kind()
+    items = value.values() if kind is dict else value
     if not all(isinstance(item, str) for item in items):
         raise ValueError(f"{key} must hold only strings")
     return value

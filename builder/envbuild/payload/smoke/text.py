@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from .inventory import JOB_STACK
+
+_ROW = "{:<10}{:<11}{:>7}{:>8}{:>9}"
 
 
 def render(report: dict[str, Any]) -> str:
     versions = [f"{name} {report['packages'][name]}" for name in JOB_STACK if name in report["packages"]]
     lines = [", ".join([f"Python {report['python']}", *versions]), "", *_table(report["checks"]), ""]
-    lines += [
-        f"failed: {c['id']} on {c['device']}: {c['reason']}"
-        for c in report["checks"]
-        if c["status"] == "failed"
-    ]
+    for check in report["checks"]:
+        if check["status"] == "failed":
+            lines.append(f"failed: {check['id']} on {check['device']}: {check['reason']}")
     lines += [f"guard {guard['id']}: {guard['state']}" for guard in report["guards"]]
     notes = [("known limit", limit) for limit in report["limits"]]
     for label, note in notes + [(finding["severity"], finding) for finding in report["findings"]]:
@@ -25,12 +25,11 @@ def render(report: dict[str, Any]) -> str:
 
 
 def _table(checks: list[dict[str, Any]]) -> list[str]:
-    groups: dict[tuple[str, str], Counter[str]] = {}
+    groups: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for check in checks:
-        groups.setdefault((check["device"], check["id"].partition(".")[0]), Counter())[check["status"]] += 1
+        groups[check["device"], check["id"].partition(".")[0]][check["status"]] += 1
     statuses = ("passed", "failed", "not-run")
-    rows: list[tuple[str, ...]] = [("device", "checks", *statuses)]
-    rows += [
-        (*group, *(str(counts[status] or "-") for status in statuses)) for group, counts in groups.items()
-    ]
-    return ["{:<10}{:<11}{:>7}{:>8}{:>9}".format(*row) for row in rows]
+    rows = [_ROW.format("device", "checks", *statuses)]
+    for group, counts in groups.items():
+        rows.append(_ROW.format(*group, *(counts[status] or "-" for status in statuses)))
+    return rows

@@ -20,23 +20,19 @@ def join(context: Context) -> None:
     """Make this process a rank, as torchrun would. The ranks meet in a file and talk over loopback."""
     if dist.is_initialized():
         return
-    for key in ("RANK", "LOCAL_RANK"):
-        os.environ[key] = str(context.rank)
-    for key in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
-        os.environ[key] = str(RANKS)
+    os.environ.update(RANK=str(context.rank), LOCAL_RANK=str(context.rank))
+    os.environ.update(WORLD_SIZE=str(RANKS), LOCAL_WORLD_SIZE=str(RANKS))
     os.environ.update(MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     if context.on_gpu:
         torch.cuda.set_device(context.device)
     store = dist.FileStore(str(context.folder / "ranks"), RANKS)
-    dist.init_process_group(
-        "nccl" if context.on_gpu else "gloo", store=store, rank=context.rank, world_size=RANKS
-    )
+    backend = "nccl" if context.on_gpu else "gloo"
+    dist.init_process_group(backend, store=store, rank=context.rank, world_size=RANKS)
 
 
 def require_equal_weights(model: Any) -> None:
-    mine = torch.cat(
-        [weight.detach().float().flatten() for weight in model.parameters() if weight.requires_grad]
-    )
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    mine = torch.cat([weight.detach().float().flatten() for weight in trained])
     everyone = [torch.empty_like(mine) for _ in range(RANKS)]
     dist.all_gather(everyone, mine)
     require(torch.equal(*everyone), "the two ranks ended with different weights")
@@ -51,7 +47,8 @@ def layers(context: Context) -> None:
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(trained, frozen))
     optimizer = torch.optim.SGD(trained.parameters(), lr=0.01)
     for step in range(1, 4):
-        inputs, upstream = torch.randn(RANKS, 8, 32), torch.randn(RANKS, 8, 64)
+        inputs = torch.randn(RANKS, 8, 32)
+        upstream = torch.randn(RANKS, 8, 64)
         optimizer.zero_grad()
         model(inputs[context.rank].to(context.device)).backward(upstream[context.rank].to(context.device))
         require(trained.weight.grad is not None, "the trained layer got no gradient")

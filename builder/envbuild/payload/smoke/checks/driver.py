@@ -32,9 +32,8 @@ def probe(context: Context) -> None:
         device = ask("cuDeviceGet", index)
         name = ctypes.create_string_buffer(256)
         _succeed("cuDeviceGetName", cuda.cuDeviceGetName(name, len(name), device))
-        major, minor = (
-            ask("cuDeviceGetAttribute", key, device) for key in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
-        )
+        major = ask("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
+        minor = ask("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
         memory = ask("cuDeviceTotalMem_v2", device, kind=ctypes.c_size_t)
         gpus.append([name.value.decode(errors="replace"), f"{major}.{minor}", memory])
     context.details.update(gpus=gpus, driver_cuda=f"{version // 1000}.{version % 1000 // 10}")

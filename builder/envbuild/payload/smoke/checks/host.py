@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import re
 
 import torch
@@ -24,18 +25,17 @@ def driver(context: Context) -> None:
     # Within one major version, a newer build runs on an older driver.
     if newest.value // 1000 < int(build.split(".")[0]):
         reason = f"torch is built for CUDA {build}, and the driver stops at CUDA {newest.value // 1000}"
-        raise Unsupported(
-            reason, ("driver", "torch"), "Update the driver, or use a profile with an older CUDA."
-        )
+        fix = "Update the driver, or use a profile with an older CUDA."
+        raise Unsupported(reason, ("driver", "torch"), fix)
     major, minor = torch.cuda.get_device_capability(context.device)
     targets = torch.cuda.get_arch_list()
-    if not any(serves(target, major, minor) for target in targets):
+    if not any(_serves(target, major, minor) for target in targets):
         reason = f"torch has no code for this GPU (sm_{major}{minor}), only for {' '.join(targets)}"
         raise Unsupported(reason, ("torch", "gpu"), "Make a profile for this GPU with `envbuild init`.")
     require(torch.ones(8, device=context.device).sum().item() == 8, "the first kernel gave a wrong result")
 
 
-def serves(target: str, major: int, minor: int) -> bool:
+def _serves(target: str, major: int, minor: int) -> bool:
     """Whether code built for a target such as sm_86, sm_90a or compute_90 runs on this capability."""
     match = re.fullmatch(r"(sm|compute)_(\d+)(\d)([af]?)", target)
     if match is None:
@@ -62,7 +62,8 @@ def reduction(context: Context) -> None:
 
 
 def backward(context: Context) -> None:
-    inputs, weight = torch.randn(32, 64), torch.randn(64, 48) / 8
+    inputs = torch.randn(32, 64)
+    weight = torch.randn(64, 48) / 8
     trained = weight.to(context.device, copy=True).requires_grad_()
     torch.tanh(inputs.to(context.device) @ trained).sum().backward()
     require(trained.grad is not None, "the weight got no gradient")
@@ -73,7 +74,7 @@ def backward(context: Context) -> None:
 def copy(context: Context) -> None:
     """300 MB of bfloat16 arrive on the host as float16. Whole numbers this small are exact in both."""
     pattern = torch.randint(-256, 257, (7, 65536))
-    repeats = -(-_COPY_BYTES // (2 * pattern.numel()))
+    repeats = math.ceil(_COPY_BYTES / (2 * pattern.numel()))
     source = pattern.to(torch.bfloat16).to(context.device).expand(repeats, -1, -1).contiguous()
     arrived = source.to("cpu", torch.float16)
     checksums = arrived.view(torch.int64).sum(dim=-1)

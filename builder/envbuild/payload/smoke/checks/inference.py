@@ -15,13 +15,6 @@ from .reference import FLOAT32_TOLERANCE, INT8_TOLERANCE, compare
 _NEW_TOKENS = 6
 
 
-def _quantized(context: Context, plain: Any, bits: int) -> Any:
-    config = models.quantization(bits, torch.float16 if context.on_gpu else torch.float32)
-    return models.load(
-        context, LlamaForCausalLM, models.save(context, plain), bits, quantization_config=config
-    )
-
-
 def _prompt(context: Context, rows: int = 2) -> Any:
     return torch.randint(1, models.VOCABULARY, (rows, 8)).to(context.device)
 
@@ -34,7 +27,7 @@ def _logits(model: Any, tokens: Any) -> Any:
 def generate(context: Context, bits: int) -> None:
     """Each step's logits, from the cache, against one pass of a float model that has the decoded weights."""
     plain = models.llama()
-    model = _quantized(context, plain, bits)
+    model = models.quantized_llama(context, plain, bits)
     for name, layer in models.block_layers(model).items():
         plain.get_submodule(name).weight.data = reference.decode(layer).float()
     for rows in (1, 3):
@@ -53,7 +46,7 @@ def generate(context: Context, bits: int) -> None:
 
 
 def reload(context: Context, bits: int) -> None:
-    model = _quantized(context, models.llama(), bits)
+    model = models.quantized_llama(context, models.llama(), bits)
     prompt = _prompt(context)
     before = _logits(model, prompt)
     repacked = is_repacked(model)  # Saving undoes it, but not exactly.
@@ -71,12 +64,9 @@ def load_pickle(context: Context) -> None:
     plain = models.llama()
     plain.config.save_pretrained(context.folder)
     torch.save(plain.state_dict(), context.folder / "pytorch_model.bin")
-    try:
+    way_round = "Use a revision of the model that has safetensors weights"
+    with models.unpickling("load pytorch_model.bin", way_round):
         loaded = LlamaForCausalLM.from_pretrained(context.folder)
-    except ValueError as error:
-        way_round = "Use a revision of the model that has safetensors weights"
-        models.raise_if_pickle_is_refused(error, "load pytorch_model.bin", way_round)
-        raise
     prompt = _prompt(context)
     got = _logits(loaded.to(context.device), prompt)
     compare(context, "logits after loading", got, _logits(plain, prompt.cpu()), FLOAT32_TOLERANCE)

@@ -10,26 +10,21 @@ import transformers
 
 from ..context import Context, Failure, KnownLimit, require
 from . import ddp, models
-from .reference import compare
+from .reference import compare, dtypes
 from .training import BATCH, make_trainer, train
 
 _STEPS = 8
-# A resumed run repeats the same arithmetic. On a GPU, the order of sums may differ, in 16 bits.
-_RESUME_TOLERANCE = {False: 1e-4, True: 1e-2}
 
 
 def _with_adapters(model: Any, task: str, targets: list[str]) -> Any:
     model = peft.prepare_model_for_kbit_training(model)
-    return peft.get_peft_model(
-        model, peft.LoraConfig(task_type=task, r=8, lora_alpha=16, target_modules=targets)
-    )
+    config = peft.LoraConfig(task_type=task, r=8, lora_alpha=16, target_modules=targets)
+    return peft.get_peft_model(model, config)
 
 
 def _classifier_trainer(context: Context, bits: int, rows: int = BATCH, **options: Any) -> Any:
-    # float16 on every GPU. The causal job takes the best type, so that a newer GPU tries both.
-    dtype = torch.float16 if context.on_gpu else torch.float32
     # Layers that the checkpoint lacks are initialised after loading, which quantized layers cannot be.
-    config = models.quantization(bits, dtype, skip=["pooler", "classifier"])
+    config = models.quantization(context, bits, torch.float16, skip=["pooler", "classifier"])
     folder = models.save(context, models.deberta())
     model_class = transformers.DebertaV2ForSequenceClassification
     model = models.load(context, model_class, folder, bits, quantization_config=config, num_labels=2)
@@ -43,15 +38,15 @@ def _classifier_trainer(context: Context, bits: int, rows: int = BATCH, **option
 
 def _causal_trainer(context: Context, **options: Any) -> Any:
     torch.manual_seed(0)  # Every call gives the same model and data.
-    dtype = models.compute_dtype(context)
-    folder = models.save(context, models.llama())
-    config = models.quantization(4, dtype)
-    model = models.load(context, transformers.LlamaForCausalLM, folder, 4, quantization_config=config)
+    # The other jobs take float16 on every GPU. This one takes the best type, so that a newer GPU tries both.
+    dtype = dtypes(context)[-1]
+    model = models.quantized_llama(context, models.llama(), 4, dtype)
     model = _with_adapters(model, "CAUSAL_LM", ["q_proj", "v_proj", "down_proj"])
     tokens = torch.randint(1, models.VOCABULARY, (8,))
     data = [{"input_ids": tokens.roll(row), "labels": tokens.roll(row)} for row in range(BATCH)]
-    precision = {"fp16": dtype == torch.float16, "bf16": dtype == torch.bfloat16}
-    return make_trainer(context, model, data, **precision, **options)
+    if context.on_gpu:
+        options.update(fp16=dtype == torch.float16, bf16=dtype == torch.bfloat16)
+    return make_trainer(context, model, data, **options)
 
 
 def _adapters(trainer: Any) -> Any:
@@ -89,19 +84,12 @@ def resume(context: Context) -> None:
     whole = _causal_trainer(context, max_steps=4, save_strategy="steps", save_steps=2)
     train(context, whole)
     resumed = _causal_trainer(context, max_steps=4)
-    try:
+    way_round = "Set save_only_model=True, which resumes the weights and the step but not the optimizer"
+    with models.unpickling("resume an optimizer's state", way_round):
         train(context, resumed, str(context.folder / "run" / "checkpoint-2"))
-    except ValueError as error:
-        way_round = "Set save_only_model=True, which resumes the weights and the step but not the optimizer"
-        models.raise_if_pickle_is_refused(error, "resume an optimizer's state", way_round)
-        raise
-    compare(
-        context,
-        "adapters after resuming",
-        _adapters(resumed),
-        _adapters(whole),
-        _RESUME_TOLERANCE[context.on_gpu],
-    )
+    # A resumed run repeats the same arithmetic. On a GPU, the order of sums may differ, in 16 bits.
+    tolerance = 1e-2 if context.on_gpu else 1e-4
+    compare(context, "adapters after resuming", _adapters(resumed), _adapters(whole), tolerance)
 
 
 def resume_weights(context: Context) -> None:
@@ -121,9 +109,8 @@ def two_gpus_visible(context: Context) -> None:
     require(trainer.args.n_gpu == 2, f"Trainer counts {trainer.args.n_gpu} GPUs, not 2")
     if isinstance(trainer._wrap_model(trainer.model), torch.nn.DataParallel):
         fix = "Use transformers 5.6 or later, or an envbuild environment with its guards on, or show one GPU."
-        raise Failure(
-            "Trainer wraps the 4-bit model in DataParallel, which cannot copy it", ("transformers",), fix
-        )
+        reason = "Trainer wraps the 4-bit model in DataParallel, which cannot copy it"
+        raise Failure(reason, ("transformers",), fix)
     train(context, trainer)
     trainer.evaluate()
 

@@ -61,7 +61,9 @@ class Case:
     """One layer and one input."""
 
     def __init__(self, context: Context, kind: str, shape: Shape, dtype: Any) -> None:
-        self.context, self.kind, self.dtype = context, kind, dtype
+        self.context = context
+        self.kind = kind
+        self.dtype = dtype
         extras = [word for word in ("bias", "outliers") if getattr(shape, word)]
         size = "x".join(map(str, (*shape.batch, shape.inputs)))
         self.name = ", ".join([f"{reference.name(dtype)} {size} to {shape.outputs}", *extras])
@@ -73,11 +75,10 @@ class Case:
         self.inputs = inputs.to(dtype).to(context.device)
         self.wanted = exact(self.inputs) @ self.weight.T + (exact(self.layer.bias) if shape.bias else 0)
 
-    def check_output(self, output: Any, allowed: float) -> None:
+    def check_output(self, output: Any, computed_in: Any) -> None:
         require(output.dtype == self.dtype, f"{self.name}: the output is {reference.name(output.dtype)}")
-        compare(
-            self.context, self.name, output, self.wanted, INT8_TOLERANCE if self.kind == "int8" else allowed
-        )
+        allowed = INT8_TOLERANCE if self.kind == "int8" else tolerance(computed_in)
+        compare(self.context, self.name, output, self.wanted, allowed)
 
     def evaluate(self) -> Any:
         try:
@@ -92,18 +93,16 @@ class Case:
         inputs = self.inputs.clone().requires_grad_()
         output = self.layer.train()(inputs)
         upstream = torch.randn(output.shape).to(self.dtype)
-        require(
-            output.requires_grad, f"{self.name}: the output is cut off from its input, so no gradient flows"
-        )
+        if not output.requires_grad:
+            raise Failure(f"{self.name}: the output is cut off from its input, so no gradient flows")
         output.backward(upstream.to(self.context.device))
-        wanted = {"input": (inputs, exact(upstream) @ self.weight)}
+        self._check_gradient("input", inputs.grad, exact(upstream) @ self.weight)
         if self.layer.bias is not None:
-            wanted["bias"] = (self.layer.bias, exact(upstream).flatten(0, -2).sum(dim=0))
-        for label, (tensor, gradient) in wanted.items():
-            require(tensor.grad is not None, f"{self.name}: the {label} got no gradient")
-            compare(
-                self.context, f"{self.name}: {label} gradient", tensor.grad, gradient, tolerance(self.dtype)
-            )
+            self._check_gradient("bias", self.layer.bias.grad, exact(upstream).flatten(0, -2).sum(dim=0))
+
+    def _check_gradient(self, label: str, got: Any, want: Any) -> None:
+        require(got is not None, f"{self.name}: the {label} got no gradient")
+        compare(self.context, f"{self.name}: {label} gradient", got, want, tolerance(self.dtype))
 
 
 def _cases(context: Context, kind: str, shapes: tuple[Shape, ...] = _SHAPES) -> Iterator[Case]:
@@ -114,7 +113,7 @@ def _cases(context: Context, kind: str, shapes: tuple[Shape, ...] = _SHAPES) -> 
 
 def forward(context: Context, kind: str) -> None:
     for case in _cases(context, kind):
-        case.check_output(case.layer.train()(case.inputs.clone().requires_grad_()), tolerance(case.dtype))
+        case.check_output(case.layer.train()(case.inputs.clone().requires_grad_()), case.dtype)
 
 
 def backward(context: Context, kind: str) -> None:
@@ -125,7 +124,7 @@ def backward(context: Context, kind: str) -> None:
 def eval(context: Context, kind: str) -> None:
     for case in _cases(context, kind):
         # The CPU's inference kernel computes in bfloat16, whatever it is given.
-        case.check_output(case.evaluate(), tolerance(case.dtype if context.on_gpu else torch.bfloat16))
+        case.check_output(case.evaluate(), case.dtype if context.on_gpu else torch.bfloat16)
 
 
 def after_eval(context: Context, kind: str) -> None:

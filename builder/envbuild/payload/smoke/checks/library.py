@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 import torch
@@ -12,7 +11,7 @@ from ..context import Context, Failure
 
 
 def is_loaded(context: Context) -> None:
-    # The stand-in for a library that failed to load answers to every attribute, so ask its own dictionary.
+    # What takes the place of a library that failed to load has every attribute, so ask its own dictionary.
     loaded = getattr(cextension.lib, "__dict__", {}).get("_lib")
     if loaded is None:
         fix = "Run `python -m bitsandbytes` for the loader's error. The CPU library needs libgomp.so.1."
@@ -20,6 +19,6 @@ def is_loaded(context: Context) -> None:
     context.details["library"] = file = Path(loaded._name).name
     # A library for another minor version of CUDA works, and bitsandbytes picks one on purpose.
     wanted = f"cuda{torch.version.cuda.split('.')[0]}" if context.on_gpu else "cpu"
-    if not re.match(rf"libbitsandbytes_{wanted}", file):
+    if not file.startswith(f"libbitsandbytes_{wanted}"):
         fix = "Unset BNB_CUDA_VERSION, or use a bitsandbytes that has a library for torch's CUDA."
         raise Failure(f"bitsandbytes loaded {file}, not a library for {wanted}", ("bitsandbytes",), fix)

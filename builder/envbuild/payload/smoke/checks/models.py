@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,21 +48,22 @@ def save(context: Context, model: Any, name: str = "float") -> Path:
     return folder
 
 
-def compute_dtype(context: Context) -> Any:
-    """What people train in: the best 16-bit type of a GPU, and float32 on a CPU."""
-    return reference.dtypes(context)[-1] if context.on_gpu else torch.float32
-
-
-def quantization(bits: int, dtype: Any, skip: list[str] | None = None) -> Any:
+def quantization(context: Context, bits: int, gpu_dtype: Any, skip: list[str] | None = None) -> Any:
+    """People compute in a 16-bit type on a GPU, and in float32 on a CPU."""
     if bits == 8:
         return transformers.BitsAndBytesConfig(load_in_8bit=True, llm_int8_skip_modules=skip)
     return transformers.BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=True,
-        bnb_4bit_compute_dtype=dtype,
+        bnb_4bit_compute_dtype=gpu_dtype if context.on_gpu else torch.float32,
         llm_int8_skip_modules=skip,
     )
+
+
+def quantized_llama(context: Context, plain: Any, bits: int, gpu_dtype: Any = torch.float16) -> Any:
+    config = quantization(context, bits, gpu_dtype)
+    return load(context, type(plain), save(context, plain), bits, quantization_config=config)
 
 
 def load(context: Context, model_class: Any, folder: Path, bits: int, **options: Any) -> Any:
@@ -93,16 +96,19 @@ def _load_offline(context: Context, model_class: Any, folder: Path, **options: A
 
 
 def block_layers(model: Any) -> dict[str, Any]:
-    modules = model.named_modules()
-    layers = {
-        name: layer for name, layer in modules if ".layer" in name and isinstance(layer, torch.nn.Linear)
-    }
+    linear = {name: layer for name, layer in model.named_modules() if isinstance(layer, torch.nn.Linear)}
+    layers = {name: layer for name, layer in linear.items() if ".layer" in name}
     require(layers, "the model has no linear layers")
     return layers
 
 
-def raise_if_pickle_is_refused(error: ValueError, what: str, way_round: str) -> None:
+@contextmanager
+def unpickling(what: str, way_round: str) -> Iterator[None]:
     """transformers 4.52 and later will not unpickle anything with a torch before 2.6 (CVE-2025-32434)."""
-    if "torch.load" in str(error) and torch.__version__ < "2.6":
+    try:
+        yield
+    except ValueError as error:
+        if "torch.load" not in str(error) or torch.__version__ >= "2.6":
+            raise
         limit = f"transformers {transformers.__version__} will not {what} with torch {torch.__version__}."
         raise KnownLimit(limit, f"{way_round}, or use a profile with torch 2.6 or later.") from error

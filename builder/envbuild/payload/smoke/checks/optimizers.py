@@ -39,16 +39,13 @@ def steps(context: Context, name: str) -> None:
         if step in (1, _STEPS):
             got, want = exact(ours) - start, exact(theirs) - start
             allowed = _ROUNDED_TOLERANCE if eight_bit and step > 1 else _UNROUNDED_TOLERANCE
-            compare(context, f"update after step {step}", got, want, allowed)
-            compare(
-                context, f"length of the update after step {step}", got.norm(), want.norm(), _LENGTH_TOLERANCE
-            )
+            case = f"update after step {step}"
+            compare(context, case, got, want, allowed)
+            compare(context, f"length of the {case}", got.norm(), want.norm(), _LENGTH_TOLERANCE)
 
     state = optimizer.state[ours]["state1"]
-    require(
-        state.dtype == (torch.uint8 if eight_bit else torch.float32),
-        f"{name} keeps its state as {state.dtype}",
-    )
+    state_dtype = torch.uint8 if eight_bit else torch.float32
+    require(state.dtype == state_dtype, f"{name} keeps its state as {state.dtype}")
     # Paging is between a GPU and the host. On a CPU these optimizers keep ordinary tensors, by design.
     context.details["paged"] = paged = bool(getattr(state, "is_paged", False))
     require(paged or not (context.on_gpu and name.startswith("Paged")), f"{name} did not page its state")

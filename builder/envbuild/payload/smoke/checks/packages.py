@@ -41,7 +41,7 @@ def others_import(context: Context, locked: dict[str, str], requires: list[str])
     present = inventory.distributions()
     dependencies = {name for distribution in present.values() for name in _requirements(distribution)}
     # Only a GPU check uses triton, but a machine without one can still tell whether it imports.
-    named = {*requires, *{"triton"}.intersection(locked)}
+    named = [*requires, "triton"] if "triton" in locked else requires
     added = (set(locked) - dependencies).union(named) - {*inventory.JOB_STACK, _INSTALLER}
     context.details["imported"] = imported = []
     for name in sorted(added.intersection(present)):

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..context import Context, require
+from ..context import Context, Failure, require
 
 BLOCK = 64
 # Far above float32's epsilon, because the order of a sum shows.
@@ -70,7 +70,8 @@ def spread(scales: Any, block: int, count: int) -> Any:
 def scales_4bit(state: Any) -> Any:
     if not state.nested:
         return exact(state.absmax)
-    codes, outer = state.absmax.cpu().long(), state.state2
+    codes = state.absmax.cpu().long()
+    outer = state.state2
     return exact(outer.code)[codes] * spread(outer.absmax, outer.blocksize, len(codes)) + float(state.offset)
 
 
@@ -78,10 +79,9 @@ def decode_4bit(packed: Any, state: Any) -> Any:
     """The weight that these bytes stand for. Fails unless they really are 4-bit."""
     require(state is not None, "the weight is not quantized: it has no quantization state")
     count = state.shape[0] * state.shape[1]
-    require(
-        packed.dtype == torch.uint8 and packed.numel() == (count + 1) // 2,
-        f"the weight is not quantized: {count} values are stored as {packed.numel()} of {name(packed.dtype)}",
-    )
+    if packed.dtype != torch.uint8 or packed.numel() != (count + 1) // 2:
+        stored = f"{count} values are stored as {packed.numel()} of {name(packed.dtype)}"
+        raise Failure(f"the weight is not quantized: {stored}")
     pairs = packed.data.cpu().flatten().long()
     codes = torch.stack([pairs >> 4, pairs & 15], dim=1).flatten()[:count]
     values = levels(state.quant_type)[codes] * spread(scales_4bit(state), state.blocksize, count)
@@ -89,10 +89,8 @@ def decode_4bit(packed: Any, state: Any) -> Any:
 
 
 def decode_8bit(codes: Any, scales: Any) -> Any:
-    require(
-        codes.dtype == torch.int8 and scales is not None,
-        f"the weight is not quantized: it is stored as {name(codes.dtype)}",
-    )
+    if codes.dtype != torch.int8 or scales is None:
+        raise Failure(f"the weight is not quantized: it is stored as {name(codes.dtype)}")
     return exact(codes.data) * exact(scales)[:, None] / 127
 
 

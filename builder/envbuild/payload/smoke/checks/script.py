@@ -7,19 +7,17 @@ import subprocess
 import sys
 
 from ..context import Context, Failure
-from ..process import describe_exit
+from ..process import describe_exit, read_tail
 
 
 def run(context: Context, path: str) -> None:
     environment = {**os.environ, "ENVBUILD_DEVICE": "cuda" if context.on_gpu else "cpu"}
     # A file, because a pipe would stay open for as long as anything that the script left running.
-    log = context.folder.with_suffix(".log")
-    with log.open("wb") as output:
+    with context.folder.with_suffix(".log").open("w+b") as output:
         command = [sys.executable, "-B", "-u", path]
         status = subprocess.call(command, stdout=output, stderr=output, cwd=context.folder, env=environment)
+        log = read_tail(output.fileno())
     if status:
-        with log.open("rb") as written:
-            written.seek(max(0, log.stat().st_size - 4000))
-            context.details["log"] = text = written.read().decode(errors="replace")
-        last_line = text.strip().rpartition("\n")[2][:500]
+        context.details["log"] = log
+        last_line = log.strip().rpartition("\n")[2][:500]
         raise Failure(f"the script {describe_exit(status)}: {last_line}".rstrip(": "))

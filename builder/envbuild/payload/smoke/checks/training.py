@@ -40,12 +40,12 @@ class GradientWatch(transformers.TrainerCallback):  # type: ignore[misc]
             return
         # B starts at zero, so A has no gradient until B has moved.
         expected = [name for name in sizes if self.steps or "lora_B" in name]
-        dead = [name for name in expected if sizes[name] == 0]
-        if dead:
+        if dead := [name for name in expected if sizes[name] == 0]:
             when = f"at step {step}" + (", after an evaluation" if self.evaluated else "")
             raise self._explain(f"{len(dead)} of {len(expected)} adapter matrices got no gradient {when}")
         self.steps += 1
-        self.steps_after_evaluation += self.evaluated
+        if self.evaluated:
+            self.steps_after_evaluation += 1
 
     def _explain(self, reason: str) -> Failure:
         if is_repacked(self.model):
