@@ -68,6 +68,14 @@ def test_another_wheel_needs_one_library_for_the_card(root, torch, container):
     assert [finding.blames[0] for finding in root.audit("T4").findings] == ["attention"]
 
 
+def test_another_wheel_is_judged_by_its_best_library(root, torch, container):
+    torch("12.8", "sm_90")
+    root.library("attention/a.abi3.so", fatbin=container("sm_75"))
+    root.library("attention/b.abi3.so", fatbin=container("compute_80"))
+    root.wheel("attention")
+    assert [finding.severity for finding in root.audit("H100").findings] == ["warning"]
+
+
 @pytest.mark.parametrize(
     ("version", "cuda", "card", "loads"),
     [

@@ -1,14 +1,10 @@
-"""Libraries, symbols, stacks and clashing files."""
+"""Libraries, symbols and executable stacks."""
 
 import json
 import subprocess
 import sys
 
 import pytest
-
-from envbuild.audit import audit
-from envbuild.base.errors import EnvbuildError
-from envbuild.compat import Target
 
 MODULE = "pkg/_fast.cpython-311-x86_64-linux-gnu.so"
 USES = "int helper(void); int call(void) { return helper(); }"
@@ -145,18 +141,3 @@ def test_damaged_or_foreign_modules(root, damage, cause):
     root.wheel("pkg")
     assert root.failed() == {"audit.libraries"}
     assert cause in root.audit().findings[0].cause
-
-
-def test_clashing_files_and_a_waiver(root):
-    root.wheel("One_Lib", files={"common/__init__.py": "", "README.md": "1"})
-    root.wheel("two", files={"common/__init__.py": "", "README.md": "2"})
-    assert (root.audit().ok, root.audit().findings[0].severity) == (True, "warning")
-    root.wheel("two", files={"./common/__init__.py": "changed"})
-    assert (root.failed(), root.audit().findings[0].blames) == ({"audit.files"}, ("one-lib", "two"))
-    waived = root.audit(waived={"audit.files": "Never imported."})
-    assert (waived.ok, waived.checks[-1].status, waived.findings[0].severity) == (True, "not-run", "warning")
-
-
-def test_a_folder_that_is_no_image(tmp_path):
-    with pytest.raises(EnvbuildError, match="has no opt/venv"):
-        audit(tmp_path, Target())

@@ -6,7 +6,8 @@ from markdown_it import MarkdownIt  # rich depends on it
 from rich.console import Console
 
 from envbuild.base.errors import EnvbuildError
-from envbuild.reports import Report, junit, matrix, table
+from envbuild.reports import Finding, Report, junit, matrix, table
+from envbuild.reports.model import by_severity
 
 AWKWARD = "a | b <img src=x> [red]*c*[/red] _d_ `e` &amp; ]]> [f](g) \\"
 
@@ -90,6 +91,11 @@ def test_a_report_survives_a_round_trip():
 def test_what_is_not_a_report_is_refused(text):
     with pytest.raises(EnvbuildError, match="smoke"):
         Report.parse(text)
+
+
+def test_findings_sort_with_the_worst_first():
+    findings = [Finding(severity, (), "", "") for severity in ("note", "warning", "error")]
+    assert sorted(findings, key=by_severity) == findings[::-1]
 
 
 def test_the_table_of_a_long_run_is_short():

@@ -22,7 +22,7 @@ def test_the_cpu_stack_is_verified(suite, cpu_python):
     assert Report.parse(done.stdout).to_json() == done.report
     assert list(suite.cwd.iterdir()) == list(suite.temporary.iterdir()) == []
 
-    # Whatever compares numbers is tight enough for a 2% error, and has a fault that test_faults.py injects.
+    # Whatever compares numbers is tight enough for a 2% error, and has a fault that test_checks.py injects.
     measured = [check for check in done.report["checks"] if "tolerance" in check]
     assert [c["id"] for c in measured if c["tolerance"] >= 0.02 and not c["id"].startswith("optimizer")] == []
     seen_to_fail = set()
