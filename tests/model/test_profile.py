@@ -112,8 +112,9 @@ def test_a_mistake_gets_its_line_and_a_remedy(project, old, new, line, remedy):
         ("", "empty"),
         ("#" * 300_000, "larger than 256 KiB"),
         ("a = " + "[" * 50_000, "nested too deeply"),
+        ("python" + ".a" * 2000 + " = 1", "cannot be a table"),
     ],
-    ids=["utf-16", "empty", "large", "deep"],
+    ids=["utf-16", "empty", "large", "deep", "deep table"],
 )
 def test_unreadable_files(project, text, cause):
     with pytest.raises(UsageError, match=cause):

@@ -61,10 +61,7 @@ def read_settings(file: TomlFile) -> Settings:
         raise file.error("the profile is empty.", 'Start from a built-in one: extends = "cpu".')
     try:
         if "format" in file.data:  # First, because a later format may have keys that this one lacks.
-            _table(
-                {"format": file.data["format"]},
-                readers,
-            )
+            _table({"format": file.data["format"]}, readers)
         return _table(file.data, readers, elsewhere=_HARDWARE)
     except _Mistake as mistake:
         raise file.error(mistake.cause, mistake.fix, *mistake.trail) from None
@@ -73,10 +70,7 @@ def read_settings(file: TomlFile) -> Settings:
 def read_hardware(options: Mapping[str, object]) -> Settings:
     """The same checks, for hardware that is given on the command line."""
     try:
-        return _table(
-            dict(options),
-            _HARDWARE,
-        )
+        return _table(dict(options), _HARDWARE)
     except _Mistake as mistake:
         raise UsageError(f"--{mistake.trail[0]}: {mistake.cause}", mistake.fix) from None
 
@@ -98,7 +92,7 @@ def _table(value: Any, readers: Mapping[str, Reader], elsewhere: Container[str] 
 
 def _typed(value: Any, kind: type, wanted: str) -> Any:
     if type(value) is not kind:
-        found = _KINDS.get(type(value), str(value).lower())
+        found = _KINDS.get(type(value)) or str(value).lower()
         raise UsageError(f"this cannot be {found}.", f"Write {wanted}.")
     return value
 
