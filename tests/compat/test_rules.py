@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from envbuild.base.errors import UsageError
 from envbuild.compat import Rules, Target, find_gpu, judge, load_rules
 from envbuild.compat.checks import CHECKS
-from envbuild.compat.ranges import complement, inhabited
+from envbuild.compat.ranges import complement
 from envbuild.payload import guards
 
 RULES = load_rules()
@@ -209,5 +209,5 @@ CLAUSES = st.builds(
 def test_range_arithmetic(clauses, version):
     span = SpecifierSet(",".join(clauses))
     assert (version in span) != any(version in part for part in complement(span))
-    assert inhabited(span) or version not in span
-    assert not any(inhabited(span & part) for part in complement(span))
+    assert not span.is_unsatisfiable() or version not in span
+    assert all((span & part).is_unsatisfiable() for part in complement(span))

@@ -78,7 +78,7 @@ def lock(indexes, tmp_path, monkeypatch):
     """`reach` lists the indexes that answer, `links` those that are always searched, `keep` a lock before."""
     monkeypatch.delenv("UV_FIND_LINKS", raising=False)
 
-    def lock(wishes, card=None, rules=None, reach=("cpu",), links=(), keep=None, on_index=False, **target):
+    def lock(wanted, card=None, rules=None, reach=("cpu",), links=(), keep=None, on_index=False, **target):
         def resolve(constraints, extra, index, requirements=None):
             lock.calls += 1
             if index not in (None, *reach):
@@ -87,11 +87,11 @@ def lock(indexes, tmp_path, monkeypatch):
             output.write_text("\n".join(f"{name}=={version}" for name, version in (keep or {}).items()))
             folders = [f"--find-links={indexes / name}" for name in ("pypi", index, *links) if name]
             options = ("--no-index", "--no-config", "--no-cache", "-o", output, *folders)
-            return uv_compile(tmp_path, [*(requirements or wishes.split()), *extra], constraints, *options)
+            return uv_compile(tmp_path, [*(requirements or wanted.split()), *extra], constraints, *options)
 
         lock.calls = 0
         machine = Target(card and find_gpu(card), **target)
-        return solve(resolve, wishes.split(), machine, rules or load_rules(), pytorch_index=on_index)
+        return solve(resolve, wanted.split(), machine, rules or load_rules(), pytorch_index=on_index)
 
     return lock
 
@@ -145,9 +145,9 @@ def test_hardware_chooses_torch_from_pypi_whatever_can_be_reached(lock, card, ta
     assert noted(solution, "held-back") == ({("torch", held)} if held else set())
 
 
-@pytest.mark.parametrize("wishes", [FIVE, "peft"])
-def test_a_cpu_gets_a_cpu_build(lock, wishes):
-    solution = lock(wishes)
+@pytest.mark.parametrize("wanted", [FIVE, "peft"])
+def test_a_cpu_gets_a_cpu_build(lock, wanted):
+    solution = lock(wanted)
     assert (versions(solution, "torch"), solution.cuda, solution.torch_index) == ("2.13.0+cpu", None, "cpu")
     assert not [name for name in solution.packages if name.startswith("nvidia")]
 

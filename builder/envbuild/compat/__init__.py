@@ -5,47 +5,37 @@ from typing import TYPE_CHECKING
 
 from envbuild.compat.builds import check_hardware
 from envbuild.compat.drivers import driver_floor
-from envbuild.compat.gpus import Gpu, find_gpu, known_gpus
+from envbuild.compat.gpus import Gpu, find_gpu
 from envbuild.compat.note import Note
 from envbuild.compat.target import Target
 
 if TYPE_CHECKING:
     from envbuild.compat.judging import Match, judge
     from envbuild.compat.rules import Rule, Rules, load_rules
-    from envbuild.compat.search import Resolve, Resolved
-    from envbuild.compat.solving import Solution, solve
+    from envbuild.compat.solving import solve
+else:
 
-# Every command imports this package, and few of them need the solver or `packaging`.
-_LAZY = {
-    "judging": ("Match", "judge"),
-    "rules": ("Rule", "Rules", "load_rules"),
-    "search": ("Resolve", "Resolved"),
-    "solving": ("Solution", "solve"),
-}
+    def __getattr__(name: str) -> object:
+        """Every command imports this package, and few of them need the solver or `packaging`."""
+        if name in __all__:
+            for home in ("rules", "judging", "solving"):
+                module = import_module(f"{__name__}.{home}")
+                if hasattr(module, name):
+                    return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "Gpu",
     "Match",
     "Note",
-    "Resolve",
-    "Resolved",
     "Rule",
     "Rules",
-    "Solution",
     "Target",
     "check_hardware",
     "driver_floor",
     "find_gpu",
     "judge",
-    "known_gpus",
     "load_rules",
     "solve",
 ]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        for module, names in _LAZY.items():
-            if name in names:
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

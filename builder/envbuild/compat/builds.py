@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from envbuild.base.errors import EnvbuildError, UsageError
-from envbuild.compat.drivers import driver_floor, driver_meets
+from envbuild.compat.drivers import driver_floor, driver_meets, driver_runs
 from envbuild.compat.gpus import Gpu
 from envbuild.compat.tables import dotted, numbers, table
 
@@ -28,10 +29,26 @@ class TorchBuild:
         """Its name on PyTorch's index, which is also its local version label there."""
         return index_name(self.cuda)
 
-    def fits(self, gpu: Gpu, driver: str | None) -> bool:
-        if self.cuda is None or not gpu.runs_any(self.sass):
-            return False
-        return driver is None or driver_meets(driver, driver_floor(self.cuda, gpu))
+    @property
+    def version(self) -> str:
+        return f"{dotted(self.series)}+{self.index}"
+
+    def fits(self, gpu: Gpu, driver: str | None = None) -> bool:
+        return bool(self.cuda) and gpu.runs_any(self.sass) and driver_runs(driver, self.cuda, gpu)
+
+
+class StatedBuild(NamedTuple):
+    label: str | None
+    cuda: str | None
+
+
+def read_version_file(text: str) -> StatedBuild:
+    """What the version.py of torch or a companion says. PyPI's and conda's metadata leave it out."""
+    line = re.search(r"""(?m)^cuda\b[^=\n]*= *(?:None|['"](\d+\.\d+))""", text)
+    cuda = line[1] if line else None
+    if label := re.search(r"(?m)^__version__ = .[\w.]+\+(cpu|cu\d+|rocm[\d.]+|xpu)", text):
+        return StatedBuild(label[1], cuda)
+    return StatedBuild(index_name(cuda) if line else None, cuda)
 
 
 def index_name(cuda: str | None) -> str:
@@ -60,6 +77,10 @@ def torch_builds(arch: str = "x86_64") -> tuple[TorchBuild, ...]:
         for row in rows
         if within(series, row["series"])
     )
+
+
+def find_build(series: Series, cuda: str | None, arch: str = "x86_64") -> TorchBuild | None:
+    return next((build for build in torch_builds(arch) if (build.series, build.cuda) == (series, cuda)), None)
 
 
 def cuda_versions(builds: Iterable[TorchBuild]) -> list[str]:
@@ -91,22 +112,19 @@ def _nearest_build(cuda: str, builds: list[TorchBuild]) -> str:
 
 def _check_driver(gpu: Gpu, driver: str) -> None:
     if gpu.first_driver and not driver_meets(driver, gpu.first_driver):
-        raise EnvbuildError(
-            f"Driver {driver} is older than the {gpu.name}.", f"Use driver {gpu.first_driver} or later."
-        )
+        fix = f"Use driver {gpu.first_driver} or later."
+        raise EnvbuildError(f"Driver {driver} is older than the {gpu.name}.", fix)
     if gpu.last_driver and numbers(driver)[0] > int(gpu.last_driver):
-        raise EnvbuildError(
-            f"Driver {driver} no longer supports the {gpu.name}.", f"Use driver {gpu.last_driver} or earlier."
-        )
+        fix = f"Use driver {gpu.last_driver} or earlier."
+        raise EnvbuildError(f"Driver {driver} no longer supports the {gpu.name}.", fix)
 
 
 def _check_spelling(cuda: str | None, driver: str | None) -> None:
     if cuda is not None and not re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,2}", cuda):
         raise UsageError(f"{cuda!r} is not a CUDA version.", 'Write major.minor, such as cuda = "12.8".')
     if driver is not None and not re.fullmatch(r"[0-9]{3,4}(\.[0-9]{1,4}){0,2}", driver):
-        raise UsageError(
-            f"{driver!r} is not a driver version.", 'Write it as nvidia-smi does: "570" or "570.86.15".'
-        )
+        fix = 'Write it as nvidia-smi does: "570" or "570.86.15".'
+        raise UsageError(f"{driver!r} is not a driver version.", fix)
 
 
 def check_hardware(gpu: Gpu | None, cuda: str | None, driver: str | None, arch: str = "x86_64") -> None:
@@ -117,27 +135,23 @@ def check_hardware(gpu: Gpu | None, cuda: str | None, driver: str | None, arch: 
     _check_spelling(cuda, driver)
     if gpu is None:
         if cuda or driver:
-            raise UsageError(
-                f"{'cuda' if cuda else 'driver'} is set, but gpu is not.",
-                "Name the gpu, or leave cuda and driver out for a CPU profile.",
-            )
+            fix = "Name the gpu, or leave cuda and driver out for a CPU profile."
+            raise UsageError(f"{'cuda' if cuda else 'driver'} is set, but gpu is not.", fix)
         return
     if driver:
         _check_driver(gpu, driver)
     builds = [build for build in torch_builds(arch) if build.cuda]
-    for_card = [build for build in builds if build.fits(gpu, None)]
+    for_card = [build for build in builds if build.fits(gpu)]
     if not for_card:
         if is_future_gpu(gpu):
             return
-        raise EnvbuildError(
-            f"No {arch} build of torch has code for the {gpu}.", "Use another card, or a CPU profile."
-        )
+        fix = "Use another card, or a CPU profile."
+        raise EnvbuildError(f"No {arch} build of torch has code for the {gpu}.", fix)
     fitting = [build for build in for_card if build.fits(gpu, driver)]
     if not fitting:
-        floor = driver_floor(cuda or cuda_versions(for_card)[0], gpu)
+        fix = f"Use driver {driver_floor(cuda or cuda_versions(for_card)[0], gpu)} or later."
         raise EnvbuildError(
-            f"Driver {driver} is too old for every torch build that runs on the {gpu.name}.",
-            f"Use driver {floor} or later.",
+            f"Driver {driver} is too old for every torch build that runs on the {gpu.name}.", fix
         )
     if cuda is None or cuda in cuda_versions(fitting):
         return
@@ -147,8 +161,7 @@ def check_hardware(gpu: Gpu | None, cuda: str | None, driver: str | None, arch: 
     newest = cuda_versions(builds)[-1] if is_future_cuda(cuda) else cuda
     if newest not in cuda_versions(for_card):
         raise EnvbuildError(f"No CUDA {cuda} build of torch has code for the {gpu}.", advice)
-    if driver and not driver_meets(driver, floor := driver_floor(cuda, gpu)):
-        raise EnvbuildError(
-            f"CUDA {cuda} needs driver {floor} or later, and the profile asks for {driver}.",
-            f"Upgrade the driver, or keep it: {advice[0].lower()}{advice[1:]}",
-        )
+    floor = driver_floor(cuda, gpu)
+    if driver and not driver_meets(driver, floor):
+        cause = f"CUDA {cuda} needs driver {floor} or later, and the profile asks for {driver}."
+        raise EnvbuildError(cause, f"Upgrade the driver, or keep it: {advice[0].lower()}{advice[1:]}")

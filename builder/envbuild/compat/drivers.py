@@ -12,7 +12,7 @@ def driver_floor(cuda: str, gpu: Gpu | None = None) -> str:
     floors: dict[str, str] = table("cuda")["floor"]
     major = numbers(cuda)[0]
     floor = floors[min(floors, key=lambda known: abs(int(known) - major))]
-    return max(floor, (gpu and gpu.first_driver) or "0", key=numbers)
+    return max(floor, gpu.first_driver, key=numbers) if gpu and gpu.first_driver else floor
 
 
 def jit_driver(cuda: str) -> str:
@@ -25,3 +25,8 @@ def driver_meets(driver: str, floor: str) -> bool:
     """A bare branch such as '525' stands for its releases, so it meets '525.60.13'."""
     have = numbers(driver)
     return have >= numbers(floor)[: len(have)]
+
+
+def driver_runs(driver: str | None, cuda: str | None, gpu: Gpu | None = None) -> bool:
+    """True also where the driver is not known, or no CUDA is needed."""
+    return not driver or not cuda or driver_meets(driver, driver_floor(cuda, gpu))

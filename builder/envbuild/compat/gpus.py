@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from envbuild.base.errors import UsageError, suggest
@@ -64,7 +64,8 @@ def known_gpus() -> tuple[Gpu, ...]:
 
 def _key(name: str) -> str:
     words = re.sub(r"[\W_]+", " ", name.casefold())
-    words = re.sub(r"^(?:nvidia|tesla|geforce)+|quadro(?= ?rtx)", lambda m: "q" * (m[0] == "quadro"), words)
+    words = re.sub(r"^(?:nvidia|tesla|geforce)+", "", words)
+    words = re.sub(r"quadro(?= ?rtx)", "q", words)  # A Quadro RTX is not a GeForce RTX.
     return _VARIANT.sub("", _NOISE.sub("", words).replace(" ", ""))
 
 
@@ -74,7 +75,7 @@ def find_gpu(text: str) -> Gpu:
         capability = int(match[1] or match[2]), int(match[3])
         name = f"sm_{capability[0]}{capability[1]}"
         like = next((gpu for gpu in known_gpus() if gpu.capability == capability), Gpu(name, capability))
-        return Gpu(name, capability, like.architecture, like.first_driver, like.last_driver)
+        return replace(like, name=name)
     by_key = {_key(gpu.name): gpu for gpu in known_gpus()}
     key = _key(text)
     for prefix in ("", "rtx", "gtx"):

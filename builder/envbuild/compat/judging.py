@@ -27,7 +27,7 @@ class Match:
 
     @property
     def blames(self) -> tuple[str, ...]:
-        return (*([self.rule.add] if self.rule.add else []), *self.ranges)
+        return (self.rule.add, *self.ranges) if self.rule.add else tuple(self.ranges)
 
 
 def _on_target(rule: Rule, stack: Stack) -> bool:
@@ -36,26 +36,26 @@ def _on_target(rule: Rule, stack: Stack) -> bool:
         "device": "gpu" if target.gpu else "cpu",
         "arch": target.arch,
         "count": str(target.count if target.gpu else 0),
-        "capability": target.gpu and dotted(target.gpu.capability),
-        "cuda": stack.build and stack.build.cuda,
+        "capability": dotted(target.gpu.capability) if target.gpu else None,
+        "cuda": stack.cuda,
         "python": target.python,
         "glibc": target.glibc,
     }
-    return all(
-        (fact := facts[key]) and (fact == wanted if CONDITIONS[key] else fact in parse_span(wanted))
-        for key, wanted in rule.on.items()
-    )
+    for key, wanted in rule.on.items():
+        fact = facts[key]
+        if not fact or fact not in ([wanted] if CONDITIONS[key] else parse_span(wanted)):
+            return False
+    return True
 
 
 def _faults(rule: Rule, stack: Stack) -> Iterator[Fault]:
+    versions = stack.versions
     if not rule.when:
         yield from CHECKS[rule.id](stack)
-    elif rule.add not in stack.versions and _on_target(rule, stack):
+    elif rule.add not in versions and _on_target(rule, stack):
         for ranges in rule.when:
-            if all(
-                name in stack.versions and holds(span, stack.versions[name]) for name, span in ranges.items()
-            ):
-                involved = " with ".join(f"{name} {stack.versions[name]}" for name in ranges)
+            if all(name in versions and holds(span, versions[name]) for name, span in ranges.items()):
+                involved = " with ".join(f"{name} {versions[name]}" for name in ranges)
                 yield Fault(f"{involved}: {rule.cause}", ranges)
 
 

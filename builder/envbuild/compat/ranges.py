@@ -1,6 +1,7 @@
 """Arithmetic on PEP 440 version ranges."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -30,25 +31,13 @@ def bounds(span: SpecifierSet, *operators: str) -> list[Version]:
     found = []
     for clause in span:
         if not operators or clause.operator in operators:
-            try:
+            with suppress(InvalidVersion):  # `===` takes any text.
                 found.append(Version(clause.version.removesuffix(".*")))
-            except InvalidVersion:
-                continue  # `===` takes any text.
     return sorted(found)
 
 
 def is_ceiling(span: SpecifierSet) -> bool:
     return bool(bounds(span, "<", "<=", "==", "~="))
-
-
-def inhabited(span: SpecifierSet) -> bool:
-    """Whether any version could be in `span`. If so, one is at or just above a version that it names."""
-    samples = {Version("0")}
-    for version in bounds(span):
-        *head, last = version.release
-        samples |= {version, Version(f"{version.base_version}.0.0.1")}
-        samples.add(Version(".".join(map(str, [*head, last + 1]))))
-    return any(span.contains(sample, prereleases=True) for sample in samples)
 
 
 def run_around(rows: Sequence[tuple[str, bool]], position: int) -> SpecifierSet:

@@ -1,6 +1,7 @@
 """Rules: faults that package metadata does not declare. Loads ours, and validates a profile's own."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -63,20 +64,17 @@ def parse_span(text: str) -> SpecifierSet:
     return SpecifierSet("" if text == "*" else text)
 
 
-def _choice(where: str, what: str, value: object, choices: Iterable[str]) -> None:
-    if value not in (choices := list(choices)):
+def _choice(where: str, what: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
         raise UsageError(f"{where}: unknown {what} {value!r}.", suggest(str(value), choices))
 
 
 def _span(where: str, key: str, text: object) -> SpecifierSet:
-    try:
-        if isinstance(text, str):
+    if isinstance(text, str):
+        with suppress(InvalidSpecifier):
             return parse_span(text)
-    except InvalidSpecifier:
-        pass
-    raise UsageError(
-        f"{where}: {key} = {text!r} is not a version range.", 'Write one such as ">=1.2,<2", or "*" for any.'
-    )
+    fix = 'Write one such as ">=1.2,<2", or "*" for any.'
+    raise UsageError(f"{where}: {key} = {text!r} is not a version range.", fix)
 
 
 def _package(where: str, name: str) -> str:
@@ -89,10 +87,8 @@ def _package(where: str, name: str) -> str:
 def _when(where: str, value: Any) -> tuple[dict[str, SpecifierSet], ...]:
     tables = [value] if isinstance(value, Mapping) else value
     if not tables or not all(isinstance(each, Mapping) and each for each in tables):
-        raise UsageError(
-            f"{where}: `when` must name packages.",
-            'For example: when = { peft = ">=0.22", transformers = "<5" }',
-        )
+        fix = 'For example: when = { peft = ">=0.22", transformers = "<5" }'
+        raise UsageError(f"{where}: `when` must name packages.", fix)
     return tuple(
         {_package(where, name): _span(where, name, text) for name, text in each.items()} for each in tables
     )
@@ -103,7 +99,7 @@ def _parse(row: Mapping[str, Any], required: Sequence[str] = ("id", "when", "cau
         raise UsageError(f"A rule must be a table, not {row!r}.", "Start each one with [[rules]].")
     where = f"Rule {row['id']!r}" if "id" in row else "A rule"
     for key, value in row.items():
-        _choice(where, "key", key, _KEYS)
+        _choice(where, "key", key, list(_KEYS))
         if not isinstance(value, _KEYS[key]):
             raise UsageError(f"{where}: {key} = {value!r} has the wrong type.", "See docs/rules.md.")
     for key in required:
@@ -112,7 +108,7 @@ def _parse(row: Mapping[str, Any], required: Sequence[str] = ("id", "when", "cau
     _choice(where, "kind", row.get("kind", "conflict"), KINDS)
     _choice(where, "value of `established`", row.get("established", "inferred"), EVIDENCE)
     for key, value in row.get("on", {}).items():
-        _choice(where, "condition", key, CONDITIONS)
+        _choice(where, "condition", key, list(CONDITIONS))
         if words := CONDITIONS[key]:
             _choice(where, key, value, words)
         else:
@@ -135,14 +131,13 @@ def load_rules(extra: Sequence[Mapping[str, Any]] = (), waived: Mapping[str, str
     """The built-in rules and a profile's `[[rules]]`, with its `[waive]` table of id = reason."""
     by_id = {rule.id: rule for rule in _built_in()}
     for rule in map(_parse, extra):
-        if by_id.setdefault(rule.id, rule) is not rule:
-            raise UsageError(
-                f"Two rules have the id {rule.id!r}.", "Rename yours, and waive the other if it is wrong."
-            )
+        if rule.id in by_id:
+            fix = "Rename yours, and waive the other if it is wrong."
+            raise UsageError(f"Two rules have the id {rule.id!r}.", fix)
+        by_id[rule.id] = rule
     for name, reason in (waived or {}).items():
         _choice("[waive]", "rule", name, [*by_id, *table("audit")["checks"]])
         if not isinstance(reason, str) or not reason.strip():
-            raise UsageError(
-                f"[waive] gives no reason for {name!r}.", f'Write {name} = "why it is safe here".'
-            )
+            fix = f'Write {name} = "why it is safe here".'
+            raise UsageError(f"[waive] gives no reason for {name!r}.", fix)
     return Rules(tuple(by_id.values()), dict(waived or {}))

@@ -13,11 +13,12 @@ from packaging.version import Version
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError, UsageError
 from envbuild.compat.judging import Match, conflicts, matches
 from envbuild.compat.ranges import bounds, complement, is_ceiling
+from envbuild.compat.requirements import Requirements, rank
 from envbuild.compat.rules import Rules
 from envbuild.compat.sources import ANY, Source, is_wanted, torch_sources
 from envbuild.compat.stack import Stack, is_unknown
 from envbuild.compat.tables import dotted, table
-from envbuild.compat.wishes import Wishes, rank
+from envbuild.compat.target import Target
 
 MAX_RESOLUTIONS = 40
 Limits = Mapping[str, SpecifierSet]
@@ -65,25 +66,31 @@ class Found(Generic[Choice]):
 
 @dataclass
 class Search(Generic[Choice]):
-    """One attempt at a set of wishes. After a failure, its fields say what stood in the way."""
+    """One attempt at a set of requirements. After a failure, its fields say what stood in the way."""
 
     resolve: Resolve[Choice]
-    wishes: Wishes
+    requirements: Requirements
     rules: Rules
     pytorch_index: bool = False
-    # True when the wishes are not the profile's own, so that the resolver must be given them.
+    # True when the requirements are not the profile's own, so that the resolver must be given them.
     trial: bool = False
     dead_ends: list[Match] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     unreachable: EnvbuildError | None = None
     resolutions: int = 0
 
+    @property
+    def target(self) -> Target:
+        return self.requirements.target
+
     def run(self, *, other_indexes: bool = True) -> Found[Choice] | None:
-        if "torch" not in self.wishes.spans:
+        if "torch" not in self.requirements.spans:
             plain = self._resolve(Request(ANY))
-            if plain is None or "torch" not in plain:
-                return None if plain is None else self._best(ANY)
-        sources = torch_sources(self.wishes, self.rules, self.pytorch_index)
+            if plain is None:
+                return None
+            if "torch" not in plain:
+                return self._best(ANY)
+        sources = torch_sources(self.requirements, self.rules, self.pytorch_index)
         if not sources:
             self._no_source()
         tried: set[tuple[int, ...]] = set()
@@ -98,7 +105,7 @@ class Search(Generic[Choice]):
                 if found := self._best(source):
                     return found
             except EnvbuildError as error:
-                if isinstance(error, UsageError) or source.index is None or self.wishes.target.gpu is None:
+                if isinstance(error, UsageError) or source.index is None or self.target.gpu is None:
                     raise
                 # Going on to a later index would let the network decide what is locked.
                 self.unreachable = error
@@ -106,25 +113,24 @@ class Search(Generic[Choice]):
         return None
 
     def _no_source(self) -> None:
-        target = self.wishes.target
-        self.dead_ends += conflicts(Stack(self._pins(ANY), target), self.rules) if not target.cuda else []
+        target = self.target
+        if not target.cuda:
+            self.dead_ends += conflicts(self._pinned(ANY), self.rules)
         build = f"a CUDA {target.cuda} build" if target.cuda else "a build"
         machine = f"the {target.gpu}" if target.gpu else "the CPU"
         driver = f" on driver {target.driver}" if target.driver else ""
-        self.refusals.append(
-            f"No torch{self.wishes.spans.get('torch', '')} has {build} for {machine}{driver}."
-        )
+        span = self.requirements.spans.get("torch", "")
+        self.refusals.append(f"No torch{span} has {build} for {machine}{driver}.")
 
-    def _pins(self, source: Source) -> dict[str, Version]:
-        pins = self.wishes.exact()
+    def _pinned(self, source: Source) -> Stack:
+        pins = self.requirements.exact()
         if source.index and "torch" in pins:
             pins["torch"] = Version(f"{pins['torch'].public}+{source.index}")
-        return pins
+        return Stack(pins, self.target)
 
     def _best(self, source: Source) -> Found[Choice] | None:
         """The first set that has no known vulnerability beyond those of the resolver's own choice."""
-        pinned = Stack(self._pins(source), self.wishes.target)
-        if hopeless := [match for match in conflicts(pinned, self.rules) if not match.rule.add]:
+        if hopeless := [match for match in conflicts(self._pinned(source), self.rules) if not match.rule.add]:
             self.dead_ends += hopeless
             return None
         request = Request(source, {"torch": source.span} if source.span else {})
@@ -145,7 +151,7 @@ class Search(Generic[Choice]):
             self.refusals.insert(0, f"No working set was found in {MAX_RESOLUTIONS} resolutions.")
             return None
         constraints = [f"{name}{span}" for name, span in request.limits.items()]
-        options = {"requirements": self.wishes.lines} if self.trial else {}
+        options = {"requirements": self.requirements.lines} if self.trial else {}
         try:
             return self.resolve(constraints, request.extra, request.source.index, **options)
         except UnsatisfiableError as error:
@@ -156,13 +162,10 @@ class Search(Generic[Choice]):
         packages = self._resolve(request)
         if packages is None:
             return
-        stack = Stack.of({name: each.version for name, each in packages.items()}, self.wishes.target)
+        stack = Stack.of({name: each.version for name, each in packages.items()}, self.target)
         seen.append(stack)
-        blocking = [
-            match
-            for match in conflicts(stack, self.rules)
-            if not match.rule.add or match.rule.add in request.extra
-        ]
+        found = conflicts(stack, self.rules)
+        blocking = [match for match in found if not match.rule.add or match.rule.add in request.extra]
         # A missing package is added even where its absence is only a limit.
         lacking = {
             match.rule.add: match
@@ -178,14 +181,16 @@ class Search(Generic[Choice]):
         elif declared := [line for line in self._declared(stack) if line not in request.extra]:
             yield from self._explore(replace(request, extra=(*request.extra, *declared)), seen)
         elif blocking:
-            match, reached = min(blocking, key=lambda each: self._urgency(each, request.limits)), len(seen)
+            match = min(blocking, key=lambda each: self._urgency(each, request.limits))
+            reached = len(seen)
             for name, span in self._moves(match, request.limits):
                 moved = replace(request, moved=(*request.moved, (name, match)))
                 yield from self._narrowed(moved, name, span, seen)
             if len(seen) == reached:
                 self.dead_ends.append(match)
         elif lacking:
-            extra, added = (*request.extra, *sorted(lacking)), (*request.added, *lacking.values())
+            extra = (*request.extra, *sorted(lacking))
+            added = (*request.added, *lacking.values())
             yield from self._explore(replace(request, extra=extra, added=added), seen)
         else:
             yield Found(packages, stack, request)
@@ -194,7 +199,7 @@ class Search(Generic[Choice]):
         self, request: Request, name: str, span: SpecifierSet, seen: list[Stack]
     ) -> Iterator[Found[Choice]]:
         narrower = request.limits.get(name, SpecifierSet()) & span
-        if narrower != request.limits.get(name) and self.wishes.allows(name, narrower):
+        if narrower != request.limits.get(name) and self.requirements.allows(name, narrower):
             yield from self._explore(replace(request, limits={**request.limits, name: narrower}), seen)
 
     def _declared(self, stack: Stack) -> list[str]:
@@ -213,7 +218,7 @@ class Search(Generic[Choice]):
             (name, way_out)
             for name, span in match.ranges.items()
             for way_out in complement(span)
-            if self.wishes.allows(name, way_out & limits.get(name, SpecifierSet()))
+            if self.requirements.allows(name, way_out & limits.get(name, SpecifierSet()))
         ]
         return sorted(moves, key=lambda move: (is_ceiling(move[1]), -rank(move[0])))
 
@@ -227,8 +232,8 @@ class Search(Generic[Choice]):
 
 
 def _wrong_build(stack: Stack) -> str:
-    assert stack.build is not None
-    has, wanted = stack.build.cuda, stack.target.cuda
-    asked = f"CUDA {wanted}" if wanted else "CUDA" if stack.target.gpu else "the CPU alone"
-    built = f"CUDA {has}" if has else "the CPU"
+    asked = "CUDA" if stack.target.gpu else "the CPU alone"
+    if stack.target.cuda:
+        asked = f"CUDA {stack.target.cuda}"
+    built = f"CUDA {stack.cuda}" if stack.cuda else "the CPU"
     return f"torch {stack.versions['torch']} is built for {built}, not for {asked}."

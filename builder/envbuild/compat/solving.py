@@ -6,13 +6,13 @@ from typing import Generic
 
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.compat.builds import check_hardware
+from envbuild.compat.lock_notes import notes_for
 from envbuild.compat.nearest import nearest_working_set
 from envbuild.compat.note import Note
-from envbuild.compat.notes import notes_for
+from envbuild.compat.requirements import Requirements
 from envbuild.compat.rules import Rules
 from envbuild.compat.search import Choice, Resolve, Resolved, Search
 from envbuild.compat.target import Target
-from envbuild.compat.wishes import Wishes
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,8 @@ def _refusal(failed: Search[Resolved]) -> UnsatisfiableError:
     fixes = [nearest] if nearest else [match.rule.fix for match in ends.values() if match.rule.fix]
     if ends:
         fixes.append("To lock it anyway, put the rule's id and your reason under [waive] in the profile.")
-    return UnsatisfiableError(
-        "\n".join(causes), "\n".join(fixes) or "Check the packages' names, and their wheels for this Python."
-    )
+    fix = "\n".join(fixes) or "Check the packages' names, and their wheels for this Python."
+    return UnsatisfiableError("\n".join(causes), fix)
 
 
 def solve(
@@ -55,12 +54,12 @@ def solve(
     torch comes from PyPI where a build there fits, unless `pytorch_index` is set or its pin has a label
     such as `+cu126`.
     """
-    wishes = Wishes.of(requirements, target)
-    search = Search(resolve, wishes, rules, pytorch_index)
+    wanted = Requirements.of(requirements, target)
+    search = Search(resolve, wanted, rules, pytorch_index)
     found = search.run()
     if found is None:
         if rules.rules and not search.resolutions:
             check_hardware(target.gpu, target.cuda, target.driver, target.arch)
         raise _refusal(search)
-    cuda = found.stack.build.cuda if found.stack.build else None
-    return Solution(found.packages, cuda, found.request.source.index, notes_for(found, wishes, rules))
+    notes = notes_for(found, wanted, rules)
+    return Solution(found.packages, found.stack.cuda, found.request.source.index, notes)

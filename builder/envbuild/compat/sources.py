@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from envbuild.compat.builds import Series, TorchBuild, cuda_of_index, index_name, is_future_cuda, torch_builds
+from envbuild.base.packages import build_label
+from envbuild.compat.builds import Series, TorchBuild, index_name, is_future_cuda, torch_builds
 from envbuild.compat.judging import conflicts
+from envbuild.compat.requirements import Requirements
 from envbuild.compat.rules import Rules
 from envbuild.compat.stack import Stack
 from envbuild.compat.tables import dotted
 from envbuild.compat.target import Target
-from envbuild.compat.wishes import Wishes
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def is_wanted(build: TorchBuild, target: Target) -> bool:
 
 
 def _usable(build: TorchBuild, target: Target, rules: Rules) -> bool:
-    alone = Stack({"torch": Version(f"{dotted(build.series)}+{build.index}")}, target)
+    alone = Stack({"torch": Version(build.version)}, target)
     return is_wanted(build, target) and all(match.rule.when for match in conflicts(alone, rules))
 
 
@@ -50,39 +51,30 @@ def _source(index: str | None, builds: list[TorchBuild], usable: set[TorchBuild]
     last = builds[good[-1]].series
     if last < torch_builds()[-1].series:
         clauses.append(f"<{last[0]}.{last[1] + 1}")
-    return Source(
-        index, SpecifierSet(",".join(clauses)), frozenset(builds[position].series for position in good)
-    )
+    series = frozenset(builds[position].series for position in good)
+    return Source(index, SpecifierSet(",".join(clauses)), series)
 
 
-def torch_sources(wishes: Wishes, rules: Rules, pytorch_index: bool) -> list[Source]:
+def torch_sources(requirements: Requirements, rules: Rules, pytorch_index: bool) -> list[Source]:
     """PyPI first if a build there fits, then PyTorch's indexes by their newest release."""
-    target = wishes.target
-    pin = wishes.exact().get("torch")
-    if "torch" in wishes.from_files:
+    target = requirements.target
+    pin = requirements.exact().get("torch")
+    if "torch" in requirements.from_files:
         return [ANY]
     if pin and pin.local:
-        official = pin.local == "cpu" or cuda_of_index(pin.local)
-        return [
-            Source(pin.local if official else None, SpecifierSet(), chosen=bool(target.cuda and official))
-        ]
+        index = build_label(str(pin))
+        return [Source(index, SpecifierSet(), chosen=bool(target.cuda and index))]
     builds = torch_builds(target.arch)
     found: list[Source | None]
     if target.cuda and is_future_cuda(target.cuda):
         major, minor = builds[-1].series
-        found = [
-            Source(None, SpecifierSet(f">={major}.{minor + 1}")),
-            Source(index_name(target.cuda), SpecifierSet()),
-        ]
+        on_pypi = Source(None, SpecifierSet(f">={major}.{minor + 1}"))
+        found = [on_pypi, Source(index_name(target.cuda), SpecifierSet())]
     else:
         usable = {build for build in builds if _usable(build, target, rules)}
         indexes = dict.fromkeys(build.index for build in reversed(builds) if build in usable)
         found = [_source(None, [build for build in builds if build.on_pypi], usable)]
-        found += [
-            _source(name, [build for build in builds if build.index == name], usable) for name in indexes
-        ]
-    return [
-        source
-        for source in found
-        if source and wishes.allows("torch", source.span) and (source.index or not pytorch_index)
-    ]
+        for name in indexes:
+            found.append(_source(name, [build for build in builds if build.index == name], usable))
+    allowed = (source for source in found if source and requirements.allows("torch", source.span))
+    return [source for source in allowed if source.index or not pytorch_index]

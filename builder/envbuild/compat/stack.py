@@ -51,7 +51,8 @@ class Stack:
         torch = self.versions.get("torch")
         if torch is None:
             return None
-        series, builds = series_of(torch), torch_builds(self.target.arch)
+        series = series_of(torch)
+        builds = torch_builds(self.target.arch)
         if torch.local:
             label = torch.local.split(".")[0]
             cuda = cuda_of_index(label)
@@ -73,7 +74,12 @@ class Stack:
             and numbers(build.cuda or "0") <= numbers(cuda or "0")
         ]
         like = max(earlier, key=lambda build: (numbers(build.cuda or "0"), build.series), default=None)
-        return like and replace(like, series=series, cuda=cuda, on_pypi=not torch.local)
+        return replace(like, series=series, cuda=cuda, on_pypi=not torch.local) if like else None
+
+    @property
+    def cuda(self) -> str | None:
+        """None for a CPU build of torch, and for one that is not known."""
+        return self.build.cuda if self.build else None
 
     def torch_span(self, faulty: Callable[[TorchBuild], bool]) -> SpecifierSet:
         """The torch versions around this one, from the same index, whose builds are `faulty` too."""

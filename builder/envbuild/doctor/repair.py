@@ -13,9 +13,9 @@ from envbuild.compat.builds import TorchBuild, torch_builds
 from envbuild.compat.drivers import driver_floor, driver_meets, jit_driver
 from envbuild.compat.judging import matches
 from envbuild.compat.ranges import bounds, holds, is_ceiling
+from envbuild.compat.requirements import rank
 from envbuild.compat.stack import Stack, series_of
 from envbuild.compat.tables import dotted, numbers, table
-from envbuild.compat.wishes import rank
 
 MAX_TRIALS = 200
 # A move costs 1. torch is gigabytes and its extensions must follow, so two other moves come first.

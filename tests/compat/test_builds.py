@@ -3,7 +3,9 @@
 import pytest
 
 from envbuild.base.errors import EnvbuildError, UsageError
-from envbuild.compat import check_hardware, driver_floor, find_gpu, known_gpus
+from envbuild.compat import check_hardware, driver_floor, find_gpu
+from envbuild.compat.builds import read_version_file
+from envbuild.compat.gpus import known_gpus
 
 
 @pytest.mark.parametrize(
@@ -113,3 +115,17 @@ def test_malformed(card, cuda, driver):
 def test_driver_floor():
     assert [driver_floor(cuda) for cuda in ("11.8", "12.8", "13.2")] == ["450.80.02", "525.60.13", "580"]
     assert driver_floor("12.8", find_gpu("B200")) == "570"
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "cuda"),
+    [
+        ("__version__ = '2.8.0+cu128'\ncuda: Optional[str] = '12.8'\n", "cu128", "12.8"),
+        ("__version__ = '2.6.0'\ncuda = '12.4'\n", "cu124", "12.4"),
+        ("__version__ = '2.6.0'\ncuda = None\n", "cpu", None),
+        ("__version__ = '2.9.1+rocm6.4'\ncuda: Optional[str] = None\n", "rocm6.4", None),
+        ("", None, None),
+    ],
+)
+def test_the_build_that_a_version_file_states(text, label, cuda):
+    assert read_version_file(text) == (label, cuda)

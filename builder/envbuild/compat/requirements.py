@@ -8,7 +8,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from envbuild.compat.ranges import bounds, inhabited
 from envbuild.compat.target import Target
 
 # When a conflict can be repaired in several ways, the package latest in this list gives way first.
@@ -38,14 +37,14 @@ def _parse(line: str, target: Target) -> Requirement | None:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Requirements:
     lines: tuple[str, ...]
     target: Target
     spans: Mapping[str, SpecifierSet]
     from_files: frozenset[str]
 
     @classmethod
-    def of(cls, lines: Iterable[str], target: Target) -> "Wishes":
+    def of(cls, lines: Iterable[str], target: Target) -> "Requirements":
         lines = tuple(lines)
         spans: dict[str, SpecifierSet] = {}
         from_files = set()
@@ -57,12 +56,13 @@ class Wishes:
         return cls(lines, target, spans, frozenset(from_files))
 
     def allows(self, package: str, span: SpecifierSet) -> bool:
-        return package not in self.from_files and inhabited(self.spans.get(package, SpecifierSet()) & span)
+        both = self.spans.get(package, SpecifierSet()) & span
+        return package not in self.from_files and not both.is_unsatisfiable()
 
     def exact(self) -> dict[str, Version]:
         """The packages that are pinned to one version."""
         return {
-            name: bounds(SpecifierSet(str(clause)))[0]
+            name: Version(clause.version)
             for name, span in self.spans.items()
             for clause in span
             if clause.operator == "==" and not clause.version.endswith(".*")
@@ -73,9 +73,9 @@ class Wishes:
 
         def rewrite(line: str) -> str:
             requirement = _parse(line, self.target)
-            if requirement is None or (name := canonicalize_name(requirement.name)) not in spans:
+            if requirement is None or canonicalize_name(requirement.name) not in spans:
                 return line
-            requirement.specifier = SpecifierSet(spans[name])
+            requirement.specifier = SpecifierSet(spans[canonicalize_name(requirement.name)])
             return str(requirement)
 
         return [rewrite(line) for line in self.lines]
