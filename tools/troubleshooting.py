@@ -6,6 +6,7 @@ from typing import Any
 
 from envbuild.api.doctor import diagnose_text
 from envbuild.compat import Rule, load_rules
+from envbuild.doctor.fixes import PipFixes
 from envbuild.doctor.names import all_signs
 
 PAGE = Path(__file__).parent.parent / "docs" / "troubleshooting.md"
@@ -59,9 +60,11 @@ def _rule(rule: Rule) -> str:
 
 
 def _sign(sign: dict[str, Any]) -> str:
-    words = sign.get("install") or (["--upgrade", *sign["upgrade"]] if "upgrade" in sign else [])
-    quoted = " ".join(f"'{word}'" if "<" in word else word for word in words)
-    fix = f"{sign['fix']} `pip install {quoted}`" if words else sign["fix"]
+    fix = sign["fix"]
+    if "install" in sign:
+        fix += f" `{PipFixes().install(*sign['install'])}`"
+    elif "upgrade" in sign:
+        fix += f" `{PipFixes().upgrade(dict.fromkeys(sign['upgrade'], ''))}`"
     message = sign["example"].splitlines()[-1]
     return _entry(sign["id"], [message], sign["cause"], Fix=fix, Check=sign.get("tell_apart", ""))
 

@@ -55,11 +55,11 @@ def _source(index: str | None, builds: list[TorchBuild], usable: set[TorchBuild]
     return Source(index, SpecifierSet(",".join(clauses)), series)
 
 
-def torch_sources(requirements: Requirements, rules: Rules, pytorch_index: bool) -> list[Source]:
+def torch_sources(wanted: Requirements, rules: Rules, pytorch_index: bool) -> list[Source]:
     """PyPI first if a build there fits, then PyTorch's indexes by their newest release."""
-    target = requirements.target
-    pin = requirements.exact().get("torch")
-    if "torch" in requirements.from_files:
+    target = wanted.target
+    pin = wanted.exact().get("torch")
+    if "torch" in wanted.from_files:
         return [ANY]
     if pin and pin.local:
         index = build_label(str(pin))
@@ -76,5 +76,5 @@ def torch_sources(requirements: Requirements, rules: Rules, pytorch_index: bool)
         found = [_source(None, [build for build in builds if build.on_pypi], usable)]
         for name in indexes:
             found.append(_source(name, [build for build in builds if build.index == name], usable))
-    allowed = (source for source in found if source and requirements.allows("torch", source.span))
+    allowed = (source for source in found if source and wanted.allows("torch", source.span))
     return [source for source in allowed if source.index or not pytorch_index]

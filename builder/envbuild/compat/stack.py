@@ -81,6 +81,10 @@ class Stack:
         """None for a CPU build of torch, and for one that is not known."""
         return self.build.cuda if self.build else None
 
+    @property
+    def cpu_only(self) -> bool:
+        return self.build is not None and self.build.cuda is None
+
     def torch_span(self, faulty: Callable[[TorchBuild], bool]) -> SpecifierSet:
         """The torch versions around this one, from the same index, whose builds are `faulty` too."""
         mine = self.build

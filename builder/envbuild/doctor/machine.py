@@ -25,14 +25,14 @@ _OLDER_THAN_CUDA_11 = "440"
 
 def read_facts(paste: Paste) -> Facts:
     packages = read_versions(paste)
-    listed_python = packages.pop("python", "")
+    listed_python = ".".join(packages.pop("python", "").split(".")[:2])
     gpu = _gpu(paste)
     return Facts(
         packages={name: version for name, version in packages.items() if name not in ("cuda", "cudnn")},
         gpu=gpu,
-        gpu_count=_count(paste) if gpu else 0 if paste.has(_NO_GPU) else None,
+        gpu_count=_count(paste, gpu),
         driver=_driver(paste),
-        python=".".join(listed_python.split(".")[:2])
+        python=listed_python
         or _first(paste, r"Python(?: version)?:? (3\.\d{1,2})\b", r"/python(3\.\d{1,2})/"),
         glibc=_first(paste, r"(?:with-glibc|Libc(?: version)?: glibc-|ldd \([^)]{0,60}\) )(2\.\d\d)"),
         arch=_first(paste, r"(?:Linux-\S{0,80}|Architecture: |linux_)(x86_64|aarch64)"),
@@ -63,11 +63,14 @@ def _gpu(paste: Paste) -> Gpu | None:
                     if not stated or find_gpu(stated).capability == gpu.capability:
                         return gpu
     reported = re.search(r"(?i)Compute Capability(?: detected)?: \(?(\d{1,2})(?:\.|, )(\d)", paste.flat)
-    stated = stated or (reported and f"{reported[1]}.{reported[2]}")
+    if reported and not stated:
+        stated = f"{reported[1]}.{reported[2]}"
     return find_gpu(stated) if stated else None
 
 
-def _count(paste: Paste) -> int:
+def _count(paste: Paste, gpu: Gpu | None) -> int | None:
+    if gpu is None:
+        return 0 if paste.has(_NO_GPU) else None
     indexes = re.findall(
         r"GPU (\d{1,2}): [A-Z]|\b(\d{1,2}) (?:NVIDIA|Tesla) [\w .-]{2,30}? O(?:n|ff)\b", paste.flat
     )
@@ -90,8 +93,6 @@ def _driver(paste: Paste) -> str | None:
 def _system(paste: Paste) -> str:
     if paste.has(r"\b[A-Z]:/\w|(?:OS|Platform): (?:Microsoft )?Windows|win_amd64|WinError"):
         return "Windows"
-    return (
-        "macOS"
-        if paste.has(r"(?:OS|Platform): macOS|macosx_\d|/opt/homebrew/|(?<!\S)/Users/\w|MacBook|Apple M\d")
-        else "Linux"
-    )
+    if paste.has(r"(?:OS|Platform): macOS|macosx_\d|/opt/homebrew/|(?<!\S)/Users/\w|MacBook|Apple M\d"):
+        return "macOS"
+    return "Linux"

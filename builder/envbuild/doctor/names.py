@@ -10,6 +10,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 PYTHON = "python"
+USER = "user-code"
 
 
 @cache
@@ -59,12 +60,12 @@ def package_of_path(path: str) -> str:
         return package_of_module(installed[-1])
     if re.search(r"<frozen|/lib(?:64)?/python[\d.]+/|/Lib/", path):
         return PYTHON
-    # A checkout, or a path whose start was cut off.
-    folders = re.findall(r"(?:^|\.\.\./|/src/|packages/)(\w+)(?=/)|/([\w-]+)/(?=\2/)", path)
     if "unsloth_compiled_cache" in path:
         return "unsloth"
+    # A checkout, or a path whose start was cut off.
+    folders = re.findall(r"(?:^|\.\.\./|/src/|packages/)(\w+)(?=/)|/([\w-]+)/(?=\2/)", path)
     names = (package_named("".join(folder)) for folder in folders)
-    return next((name for name in names if name in known_packages()), "user-code")
+    return next((name for name in names if name in known_packages()), USER)
 
 
 def owner(table: str, name: str) -> str | None:

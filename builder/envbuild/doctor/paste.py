@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, chain, islice
 
 from envbuild.doctor.model import Quote
@@ -11,8 +12,10 @@ from envbuild.doctor.names import PYTHON, data, package_of_path, packages_spoken
 from envbuild.doctor.patterns import narrowed
 from envbuild.doctor.text import clean_lines, plain
 
-_MOST_HITS, _MOST_DISTINCT = 200, 4
-_MESSAGE_LINES, _NEAR = 5, 4
+_MOST_HITS = 200
+_MOST_DISTINCT = 4
+_MESSAGE_LINES = 5
+_NEAR = 4
 _QUOTE_LENGTH = 240
 # Python's frames, then those of IPython, Colab, rich and pytest, then a notebook's cell.
 _FRAME = re.compile(
@@ -34,9 +37,6 @@ _RETOLD = re.compile(
     r"|(?:could not|couldnt|cannot|cant|unable to) (?:load|import|install)"
     r"|(?:not|doesnt|longer) work\w*|seg(?:mentation )?fault)\b)"
 )
-_IGNORED, _SURVIVED, _SURVIVED_TRACEBACK = (
-    "|".join(data("noise")[key]) for key in ("ignored", "survived", "survived_traceback")
-)
 # Source code in a traceback may name an exception that was not raised.
 _ONLY_NAMES = re.compile(r"(?:^|[:>\d] )(?:from [\w.]+ import [\w, ()]+|except [\w., ()]+:|[A-Z]\w+Error,)$")
 # A script's own checks and comments speak of faults that did not happen.
@@ -52,9 +52,10 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Hit:
+class Hit(Quote):
+    """The line where a pattern matched."""
+
     match: re.Match[str]
-    quote: Quote
     frames: tuple[Frame, ...]
     """The calls that led to this line, outermost first, without Python's own."""
 
@@ -62,9 +63,18 @@ class Hit:
         return self.match[group] or ""
 
     @property
+    def captured(self) -> str:
+        """The first group that matched something."""
+        return next(filter(None, self.match.groups()), "")
+
+    @property
     def packages(self) -> list[str]:
-        """The owners of the frames, innermost first."""
-        return list(dict.fromkeys(frame.package for frame in reversed(self.frames)))
+        return owners(self.frames)
+
+
+def owners(frames: Sequence[Frame]) -> list[str]:
+    """Innermost first."""
+    return list(dict.fromkeys(frame.package for frame in reversed(frames)))
 
 
 class Paste:
@@ -78,14 +88,29 @@ class Paste:
         self._frames: list[Frame] = []
         self._starts = [0]  # Of the stacks of calls
         self._survived: set[int] = set()
-        cleaned = clean_lines(text)
+        self._read(clean_lines(text))
+        self.flat = " ".join(self.lines)
+        self.folded = self.flat.lower()
+        self._offsets = [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+    @cached_property
+    def retold(self) -> list[Quote]:
+        """The lines that speak of a failure."""
+        told = (n for n, line in enumerate(self.lines) if _RETOLD.search(line) and not _WARNING.search(line))
+        failures = (number for number in told if number not in self._survived)
+        return [self._quote(number) for number in islice(failures, _MOST_HITS)]
+
+    def _read(self, cleaned: list[str]) -> None:
+        folded = plain(" ".join(cleaned)).lower()
         ignored, survived, forgiven = (
-            re.compile(narrowed(pattern, plain(" ".join(cleaned)).lower()) or "(?!)", re.IGNORECASE)
-            for pattern in (_IGNORED, _SURVIVED, _SURVIVED_TRACEBACK)
+            re.compile(narrowed("|".join(data("noise")[key]), folded) or "(?!)", re.IGNORECASE)
+            for key in ("ignored", "survived", "survived_traceback")
         )
-        left, harmless = 0, False
+        left = 0  # Lines that the last exception's message may still take
+        harmless = False  # Within a traceback that the program goes on from
         for shown in cleaned:
-            if not (line := plain(shown)).strip("^~"):
+            line = plain(shown)
+            if not line.strip("^~"):
                 # A message may start on the line after its type.
                 left = left if left and self.lines[-1].endswith(":") else 0
                 continue
@@ -96,7 +121,8 @@ class Paste:
             self._quotable.append(shown)
             if "Traceback (most" in line:
                 self._starts.append(number)
-                left, harmless = 0, bool(number and forgiven.search(self.lines[number - 1]))
+                left = 0
+                harmless = bool(number and forgiven.search(self.lines[number - 1]))
             elif frame := _FRAME.search(line):
                 path = frame["a"] or frame["b"] or frame["c"] or "<cell>"
                 self._leave_finished_stack(number)
@@ -105,7 +131,8 @@ class Paste:
             elif survived.search(line) or (harmless and _EXCEPTION.search(line)):
                 self._survived.add(number)
                 self._starts.append(number + 1)
-                left, harmless = 0, False
+                left = 0
+                harmless = False
             elif _WARNING.search(line):
                 left = 0
             elif _EXCEPTION.search(line) and not _ONLY_NAMES.search(line):
@@ -119,15 +146,6 @@ class Paste:
             elif left:
                 self._fatal.add(number)
                 left -= 1
-        told = (
-            n
-            for n, line in enumerate(self.lines)
-            if _RETOLD.search(line) and not (_WARNING.search(line) or n in self._survived)
-        )
-        self.retold = [self._quote(number) for number in islice(told, _MOST_HITS)]
-        self.flat = " ".join(self.lines)
-        self.folded = self.flat.lower()
-        self._offsets = [0, *accumulate(len(line) + 1 for line in self.lines)]
 
     def has(self, pattern: str) -> bool:
         return any(self._matches(pattern))
@@ -142,7 +160,7 @@ class Paste:
             line = bisect_right(self._offsets, match.start()) - 1
             if _ONLY_NAMES.search(self.lines[line]):
                 continue
-            hit = Hit(match, self._quote(line, match), self.frames_before(line))
+            hit = Hit(**vars(self._quote(line, match)), match=match, frames=self.frames_before(line))
             best[match[0]] = max(best.get(match[0], hit), hit, key=_worth)
         return iter(sorted(best.values(), key=_worth, reverse=True)[:_MOST_DISTINCT])
 
@@ -158,7 +176,8 @@ class Paste:
 
     def message(self, quote: Quote) -> str:
         """An exception's line, and the next if the message goes on there."""
-        return " ".join(self.lines[quote.line : quote.line + 1 + (quote.line + 1 in self._fatal)])
+        length = 2 if quote.line + 1 in self._fatal else 1
+        return " ".join(self.lines[quote.line : quote.line + length])
 
     def frames_before(self, line: int) -> tuple[Frame, ...]:
         start = self._starts[bisect_right(self._starts, line) - 1]
@@ -176,16 +195,14 @@ class Paste:
     def _quote(self, line: int, match: re.Match[str] | None = None) -> Quote:
         last = bisect_right(self._offsets, match.end() - 1) - 1 if match else line
         text = " ".join(self._quotable[line : last + 1])
-        start = (
-            max(0, match.start() - self._offsets[line] - 100) if match and len(text) > _QUOTE_LENGTH else 0
-        )
-        end = start + _QUOTE_LENGTH
-        shown = "..." * (start > 0) + text[start:end] + "..." * (len(text) > end)
+        if len(text) > _QUOTE_LENGTH:
+            start = max(0, match.start() - self._offsets[line] - 100) if match else 0
+            end = start + _QUOTE_LENGTH
+            text = ("..." if start else "") + text[start:end] + ("..." if len(text) > end else "")
         fatal = not self._fatal.isdisjoint((line, last))
-        return Quote(
-            line, shown, fatal, line in self._survived or bool(not fatal and _CODE.search(self.lines[line]))
-        )
+        is_code = not fatal and bool(_CODE.search(self.lines[line]))
+        return Quote(line, text, fatal, survived=line in self._survived or is_code)
 
 
 def _worth(hit: Hit) -> tuple[bool, bool, bool]:
-    return hit.quote.fatal, not hit.quote.survived, bool(hit.frames)
+    return hit.fatal, not hit.survived, bool(hit.frames)

@@ -13,7 +13,8 @@ from envbuild.reports.model import printable
 MAX_LINE = 2000
 _ENDS = 100_000
 _MIDDLE = 60_000
-_LINES_BEFORE, _LINES_AFTER = 40, 4
+_LINES_BEFORE = 40
+_LINES_AFTER = 4
 _FAILURE = re.compile(r"Error\b|Exception\b|error:|Killed|Xid|core dumped|undefined symbol")
 _FACT = re.compile(
     r"[tT]orch|transformers|bitsandbytes|accelerate|peft|triton|[nN]um[pP]y|nvidia|NVIDIA|CUDA|GPU|NCCL|"
@@ -102,7 +103,8 @@ class _Keeper:
 
     def keep(self, entry: tuple[int, str]) -> None:
         self._size += len(entry[1])
-        (self._first if self._size < _MIDDLE / 2 and not self._last else self._last).append(entry)
+        part = self._first if self._size < _MIDDLE / 2 and not self._last else self._last
+        part.append(entry)
         while self._size > _MIDDLE:
             self._size -= len(self._last.popleft()[1])
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from packaging.version import InvalidVersion, Version
 
-from envbuild.compat.builds import index_name, torch_builds
+from envbuild.compat.builds import find_build, index_name
 from envbuild.compat.stack import series_of
 from envbuild.compat.tables import numbers
 from envbuild.doctor.names import data, known_packages, package_named
@@ -21,8 +21,8 @@ _PIN = re.compile(rf"{_NAME}(?:\[[\w,-]+\])? ?== ?{_VERSION}")
 _ROW = re.compile(rf"(?:\[(?:pip3?|conda)\] |[-*>] )?{_NAME}[ =]{_VERSION}(?:[ =](\S+)(?: \S+)?)?")
 _HYPHENED = re.compile(rf"(?<![\w.-])([A-Za-z][\w.-]{{0,60}}?)-{_VERSION}")
 _SATISFIED = re.compile(rf"already satisfied: {_NAME}.* \({_VERSION}\)$")
-INSTALL = re.compile(r"\b(?:pip[\d.]*|conda|mamba|uv|poetry) (?:-\S+ )*(?:install|add)\b")
-_WISH = re.compile(
+_INSTALL = re.compile(r"\b(?:pip[\d.]*|conda|mamba|uv|poetry) (?:-\S+ )*(?:install|add)\b")
+_REQUIREMENT = re.compile(
     r"(?i)\b(?:requires?|required|needs?|depends|collecting|upgrade|downgrade|built (?:for|with|against)|"
     r"compiled|work with|at least|uninstall\w*|existing installation|since|removed in|deprecated"
     r"|from versions)\b"
@@ -52,39 +52,43 @@ def read_versions(paste: Paste) -> dict[str, str]:
         elif trust >= old_trust:
             found[name] = trust, version
     versions = {name: str(version) for name, (_, version) in sorted(found.items())}
-    built = paste.find(r"(?:CUDA used to build PyTorch|torch\.version\.cuda\)?) ?[:=]? (\d\d\.\d|None)")
-    if built and "+" not in versions.get("torch", "+") and not paste.has(r"ROCM used to build PyTorch: \d"):
-        versions["torch"] += "+" + index_name(built[1] if built[1][0].isdigit() else None)
+    if "torch" in versions and "+" not in versions["torch"]:
+        versions["torch"] += _stated_label(paste, Version(versions["torch"]))
+    return versions
+
+
+def _stated_label(paste: Paste, torch: Version) -> str:
+    built = paste.find(r"(?:CUDA used to build PyTorch|torch\.version\.cuda\)?) ?[:=]? (?:(\d\d\.\d)|None)")
+    if built and not paste.has(r"ROCM used to build PyTorch: \d"):
+        return "+" + index_name(built[1])
     told = paste.find(
         r"torch[:=]{0,2} ?v?(2\.\d{1,2})[\d.]{0,4},? (?:with |and |\+ |\()?cu(?:da)? ?(\d\d)\.?(\d)\b"
     )
-    if told and "+" not in versions.get("torch", "+"):
-        # People also name the system's CUDA, so only one that this torch is built for counts.
-        series, cuda = series_of(Version(versions["torch"])), f"{told[2]}.{told[3]}"
-        if numbers(told[1]) == series and any((b.series, b.cuda) == (series, cuda) for b in torch_builds()):
-            versions["torch"] += "+" + index_name(cuda)
-    return versions
+    # People also name the system's CUDA, so only one that this torch is built for counts.
+    if told and numbers(told[1]) == series_of(torch) and find_build(series_of(torch), f"{told[2]}.{told[3]}"):
+        return f"+cu{told[2]}{told[3]}"
+    return ""
 
 
 def _mentions(paste: Paste) -> Iterator[tuple[int, str, str]]:
     rows = [None, *(_ROW.fullmatch(line) for line in paste.lines), None]
     for number, line in enumerate(paste.lines):
-        row, wish = rows[number + 1], _WISH.search(line)
+        row = rows[number + 1]
+        required = _REQUIREMENT.search(line)
         if row and (rows[number] or rows[number + 2] or package_named(row[1]) in known_packages()):
             yield _LISTED, row[1], row[2] + _conda_label(row)
         elif satisfied := _SATISFIED.search(line):
             yield _LISTED, satisfied[1], satisfied[2]
         elif "Successfully installed" in line or re.match(r"\S+ @ \S+\.whl", line):
             yield from ((_LISTED, name, text) for name, text in _HYPHENED.findall(line.replace("%2B", "+")))
-        elif INSTALL.search(line):
-            if not line.endswith(".") and not wish:
+        elif _INSTALL.search(line):
+            if not line.endswith(".") and not required:
                 yield from ((_REQUESTED, name, text) for name, text in _PIN.findall(line))
         elif not (number and paste.lines[number - 1].endswith("built for:")):
-            stated = line[: wish.start()] if wish else line
+            stated = line[: required.start()] if required else line
             # uv marks what it removes as a list's bullet does.
-            yield from (
-                (_BULLET if line[0] == "-" else _LISTED, name, text) for name, text in _PIN.findall(stated)
-            )
+            trust = _BULLET if line[0] == "-" else _LISTED
+            yield from ((trust, name, text) for name, text in _PIN.findall(stated))
             for mention in _mention().finditer(stated):
                 yield _BULLET if mention.start() < 3 else _PROSE, mention[1], mention[2]
     for name, text in re.findall(rf"Name: {_NAME} Version: {_VERSION}", paste.flat):
@@ -104,4 +108,4 @@ def _conda_label(row: re.Match[str]) -> str:
     build = re.search(r"cpu|cuda(\d\d)\.?(\d)", row[3] or "")
     if not build or "+" in row[2] or not package_named(row[1]).startswith("torch"):
         return ""
-    return "+" + index_name(build[1] and f"{build[1]}.{build[2]}")
+    return f"+cu{build[1]}{build[2]}" if build[1] else "+cpu"

@@ -8,17 +8,13 @@ from envbuild.base.errors import UsageError
 from envbuild.cli.arguments import Commands, Outcome, options
 
 if TYPE_CHECKING:
-    from envbuild.api.doctor import Consultation
+    from envbuild.doctor.consultation import Consultation
 
 
 def register(commands: Commands) -> None:
     doctor = commands.add("doctor", "name the cause of a broken environment, and the fix", _doctor)
-    doctor.add_argument(
-        "file",
-        nargs="?",
-        metavar="FILE",
-        help="pasted text or a log; - is standard input (default: this environment)",
-    )
+    about = "pasted text or a log; - is standard input (default: this environment)"
+    doctor.add_argument("file", nargs="?", metavar="FILE", help=about)
     doctor.add_argument("--python", metavar="EXE", help="examine the environment of this Python")
     doctor.add_argument("--smoke", action="store_true", help="also run the smoke suite there")
 
@@ -29,9 +25,8 @@ def _doctor(arguments: Namespace) -> Outcome:
     if arguments.file is None:
         result = diagnose_environment(**options(arguments, "python", "smoke"))
     elif arguments.python or arguments.smoke:
-        raise UsageError(
-            "--python and --smoke examine an environment, not a text.", "Leave out FILE, or them."
-        )
+        cause = "--python and --smoke examine an environment, not a text."
+        raise UsageError(cause, "Leave out FILE, or them.")
     elif arguments.file == "-":
         result = diagnose_text(sys.stdin.buffer)
     else:
@@ -48,24 +43,21 @@ def _doctor(arguments: Namespace) -> Outcome:
 
 
 def _show(result: "Consultation") -> None:
-    from envbuild.doctor.names import known_packages
-
     facts = result.facts
-    stack = [facts.named(name) for name in known_packages() if name in facts.packages]
-    cards = facts.gpu and (f"{facts.gpu_count} x {facts.gpu}" if facts.gpu_count != 1 else str(facts.gpu))
+    machine = []
+    if facts.gpu:
+        machine.append(str(facts.gpu) if facts.gpu_count == 1 else f"{facts.gpu_count} x {facts.gpu}")
+    elif facts.gpu_count == 0:
+        machine.append("no GPU")
     versions = {"driver": facts.driver, "Python": facts.python, "glibc": facts.glibc}
-    machine = [cards or "no GPU" * (facts.gpu_count == 0), *(f"{k} {v}" for k, v in versions.items() if v)]
-    blocks = [_rows(Stack=", ".join(stack), Machine=", ".join(filter(None, machine)))]
+    machine += [f"{name} {version}" for name, version in versions.items() if version]
+    blocks = [_rows(Stack=", ".join(map(facts.named, facts.stack)), Machine=", ".join(machine))]
     if result.report:
         blocks.append(_rows(Suite=f"{result.report.verdict}. {result.report.summary}"))
     for finding in result.findings:
-        details = _rows(
-            "  ",
-            Blames=", ".join(finding.blames),
-            Evidence="\n".join(finding.evidence),
-            Fix=finding.fix,
-            Check=finding.tell_apart,
-        )
+        blames = ", ".join(finding.blames)
+        evidence = "\n".join(finding.evidence)
+        details = _rows("  ", Blames=blames, Evidence=evidence, Fix=finding.fix, Check=finding.tell_apart)
         blocks.append(f"{finding.severity} ({finding.confidence}): {finding.cause}\n{details}")
     if not result.failed and (facts.complete or facts.packages):
         more = "" if result.report else " `envbuild doctor --smoke` tests it by training."

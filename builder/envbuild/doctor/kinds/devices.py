@@ -1,15 +1,15 @@
 """A build that does not suit the card or the driver, and a card that is not seen."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
-from envbuild.compat.builds import cuda_of_index
+from envbuild.compat.builds import TorchBuild, cuda_of_index
 from envbuild.compat.drivers import driver_floor
 from envbuild.compat.tables import numbers
 from envbuild.doctor.case import Case
 from envbuild.doctor.kinds.binaries import cpu_bitsandbytes
 from envbuild.doctor.model import Lead
-from envbuild.doctor.names import data
+from envbuild.doctor.names import USER, data
 from envbuild.doctor.paste import Hit
 
 _NO_CODE = (
@@ -19,6 +19,7 @@ _NO_CODE = (
     r"|(?<!Error 500: )named symbol not found|Unsupported gpu architecture|Unknown CUDA arch \("
     r"|sm_\d+[af]? is not (?:defined for|a recognized)|hipErrorNoBinaryForGpu|for GPU arch ?: gfx"
 )
+_SAID_BY_TORCH = r"current PyTorch install|PyTorch no longer supports|supported by this version of PyTorch"
 _OLD_DRIVER = (
     r"driver on your system is too old|driver version is insufficient"
     r"|PTX was compiled with an unsupported toolchain|cudaErrorInsufficientDriver"
@@ -51,25 +52,32 @@ _MAY_BE_CPU_BUILD = re.compile(
     r"(?i)is_available|available: false|not able to use|CUDA is not avail|deserialize"
     r"|only works on|accelerator|GPUs found"
 )
+_NO_LIBRARY = r"(?:not found|Could not find)[^/]{0,50}\S{0,300}?libbitsandbytes_cuda(\d{3})\w*\.(?:so|dll)"
 _KERNEL_PACKAGES = ("bitsandbytes", "flash-attn", "xformers", "vllm", "deepspeed", "triton", "torchvision")
 
 
 def leads(case: Case) -> Iterator[Lead]:
-    for pattern, reason in (
-        (_NO_CODE, no_code),
-        (_OLD_DRIVER, _old_driver),
-        (_CPU_BUILD, _cpu_build),
-        (_NO_DEVICE, _no_device),
-        (r"libbitsandbytes_cuda(\d{3})\w*\.(?:so|dll)", _bitsandbytes_library),
-        (_CPU_BITSANDBYTES, cpu_bitsandbytes),
-    ):
-        if (hit := case.paste.find(pattern)) and (lead := reason(case, hit)):
-            yield lead
+    readers = {
+        _NO_CODE: no_code,
+        _OLD_DRIVER: _old_driver,
+        _CPU_BUILD: _cpu_build,
+        _NO_DEVICE: _no_device,
+        _NO_LIBRARY: _bitsandbytes_library,
+        _CPU_BITSANDBYTES: cpu_bitsandbytes,
+    }
+    return first_leads(case, readers)
+
+
+def first_leads(case: Case, readers: Mapping[str, Callable[[Case, Hit], Lead | None]]) -> Iterator[Lead]:
+    """What each reader makes of the best hit of its pattern."""
+    for pattern, read in readers.items():
+        if hit := case.paste.find(pattern):
+            yield from filter(None, [read(case, hit)])
 
 
 def is_unfit(case: Case) -> bool:
     gpu, build = case.facts.gpu, case.stack.build
-    return bool(gpu and build and build.cuda and not build.fits(gpu, None))
+    return bool(gpu and build and build.cuda and not build.fits(gpu))
 
 
 def card(case: Case) -> str:
@@ -87,9 +95,7 @@ def kernel_owner(case: Case, hit: Hit) -> str | None:
 
 def no_code(case: Case, hit: Hit) -> Lead:
     facts, build = case.facts, case.stack.build
-    said = case.paste.has(
-        r"current PyTorch install|PyTorch no longer supports|supported by this version of PyTorch"
-    )
+    said = case.paste.has(_SAID_BY_TORCH)
     unfit = is_unfit(case)
     if case.paste.has("Unsupported gpu architecture") and not unfit:
         cause = f"The CUDA toolkit that compiles the extension does not know {card(case)}."
@@ -97,46 +103,44 @@ def no_code(case: Case, hit: Hit) -> Lead:
             "Install a toolkit of torch's CUDA version, and set TORCH_CUDA_ARCH_LIST to the card's "
             "capability."
         )
-        return Lead("toolkit", ("system",), cause, advice, quote=hit.quote)
-    # Without its label, torch is only taken to be PyPI's build.
-    guessed = "+" not in facts.packages.get("torch", "") and not facts.complete
-    package = None if said or (unfit and not (guessed and named_owner(case))) else kernel_owner(case, hit)
+        return hit.lead("toolkit", ("system",), cause, advice)
+    blames_torch = said or (unfit and not (facts.torch_is_guessed and named_owner(case)))
+    package = None if blames_torch else kernel_owner(case, hit)
     if package:
         cause = f"{facts.named(package)} has no GPU code for {card(case)}."
         advice = "Use a release that is built for this card, or build it from source on this machine."
-        return Lead("no-gpu-code", (package, "gpu"), cause, advice, case.upgrade(package), quote=hit.quote)
+        return hit.lead("no-gpu-code", (package, "gpu"), cause, advice, case.upgrade(package))
     command = ""
     if facts.gpu and (said or unfit or build is None):
-        command = case.other_torch(
-            lambda other: not build or (other.series, other.cuda) != (build.series, build.cuda)
-        )
-    advice, blames = "Install a build that has." if command else case.nearest_profile(), ("torch", "gpu")
+        command = case.other_torch(lambda other: not build or other.version != build.version)
+    advice = "Install a build that has." if command else case.nearest_profile()
+    blames = ("torch", "gpu")
     if said or unfit:
         cause = f"{facts.named('torch')} has no GPU code for {card(case)}."
-        sure = said or not guessed
-        return Lead("no-gpu-code", blames, cause, advice, command, "certain" if sure else "likely", hit.quote)
+        sure = said or not facts.torch_is_guessed
+        return hit.lead("no-gpu-code", blames, cause, advice, command, "certain" if sure else "likely")
     cause = f"{facts.named('torch')}, or an extension of it, has no GPU code for {card(case)}."
-    tell = "If `torch.ones(1).cuda() + 1` works, the fault is in an extension and not in torch."
-    return Lead("no-gpu-code", blames, cause, advice, command, "likely", hit.quote, tell)
+    check = "If `torch.ones(1).cuda() + 1` works, the fault is in an extension and not in torch."
+    return hit.lead("no-gpu-code", blames, cause, advice, command, check=check)
 
 
 def _old_driver(case: Case, hit: Hit) -> Lead:
-    facts, build = case.facts, case.stack.build
-    floor = f" to {driver_floor(build.cuda, facts.gpu)} or later" if build and build.cuda else ""
+    facts, cuda = case.facts, case.stack.cuda
+    floor = f" to {driver_floor(cuda, facts.gpu)} or later" if cuda else ""
     driver = f"driver {facts.driver}" if facts.driver else "the driver"
     if "PTX" in hit[0].upper() or "kernel image" in hit[0] or ".version" in hit[0]:
         package = kernel_owner(case, hit) or "torch"
         cause = f"{facts.named(package)} has code from a newer CUDA toolkit than {driver} can compile."
         advice = "Update the driver, or use a build for the CUDA version that nvidia-smi shows."
-        return Lead("old-driver", ("driver", package), cause, advice, quote=hit.quote)
+        return hit.lead("old-driver", ("driver", package), cause, advice)
 
-    def older(cuda: str | None) -> bool:
-        return bool(cuda) and not (build and build.cuda and numbers(cuda or "0") >= numbers(build.cuda))
+    def older(other: TorchBuild) -> bool:
+        return other.cuda is not None and (cuda is None or numbers(other.cuda) < numbers(cuda))
 
-    command = case.other_torch(lambda other: older(other.cuda)) if facts.driver else ""
+    command = case.other_torch(older) if facts.driver else ""
     cause = f"{facts.named('torch')} is built for a newer CUDA than {driver} supports."
     advice = f"Update the driver{floor}, or install a build for an older CUDA."
-    return Lead("old-driver", ("driver", "torch"), cause, advice, command, "certain", hit.quote)
+    return hit.lead("old-driver", ("driver", "torch"), cause, advice, command, "certain")
 
 
 def _cpu_build(case: Case, hit: Hit) -> Lead:
@@ -145,53 +149,46 @@ def _cpu_build(case: Case, hit: Hit) -> Lead:
         device = "mps" if facts.system == "macOS" else "cpu"
         cause = "The code asks for CUDA on a machine that has no NVIDIA GPU."
         advice = f'Replace "cuda" and .cuda() with the device "{device}".'
-        return Lead("no-gpu", ("user-code", "gpu"), cause, advice, confidence="certain", quote=hit.quote)
+        return hit.lead("no-gpu", (USER, "gpu"), cause, advice, confidence="certain")
     command = case.other_torch(lambda build: bool(build.cuda))
     advice = "Install a CUDA build." if command else "Update the driver, then install a CUDA build of torch."
-    tell = "" if facts.gpu or facts.driver else 'If `nvidia-smi` shows no card, use the device "cpu" instead.'
+    has_card = facts.gpu or facts.driver
+    check = "" if has_card else 'If `nvidia-smi` shows no card, use the device "cpu" instead.'
     cause = f"{facts.named('torch')} is a CPU-only build, and the code asks for a GPU."
-    return Lead("cpu-build", ("torch",), cause, advice, command, "certain", hit.quote, tell)
+    return hit.lead("cpu-build", ("torch",), cause, advice, command, "certain", check)
 
 
 def _no_device(case: Case, hit: Hit) -> Lead | None:
-    facts, build = case.facts, case.stack.build
+    facts = case.facts
     stated = "available: false" in hit[0].lower()
     if (stated and not (facts.gpu or facts.driver)) or (facts.complete and "No devices" in hit[0]):
         return None
-    if build and not build.cuda and (facts.gpu or facts.driver or "is_available" in hit[0]):
+    if case.stack.cpu_only and (facts.gpu or facts.driver or "is_available" in hit[0]):
         return _cpu_build(case, hit)
     if any(match.rule.id == "torch-driver" and case.is_established(match) for match in case.matches):
         return _old_driver(case, hit)
-    if "bitsandbytes" in hit.packages[:2] or re.search("for bitsandbytes|quantization", hit.quote.text):
+    if "bitsandbytes" in hit.packages[:2] or re.search("for bitsandbytes|quantization", hit.text):
         cause = f"{facts.named('bitsandbytes')} needs a GPU here, and the process sees none."
         advice = "Late releases train on a CPU, as in `envbuild make cpu`:"
         command = case.upgrade("bitsandbytes", "transformers")
-        return Lead("no-gpu", ("bitsandbytes", "gpu"), cause, advice, command, quote=hit.quote)
-    return Lead(
-        "no-gpu",
-        ("driver", "gpu", "system", *(["torch"] if not build and _MAY_BE_CPU_BUILD.search(hit[0]) else [])),
-        "The process sees no GPU: there is none, it is hidden, or its driver is not loaded.",
-        "Start a container with `--gpus all`, choose a GPU runtime in a notebook, and check "
-        "CUDA_VISIBLE_DEVICES.",
-        confidence="possible" if stated else "likely",
-        quote=hit.quote,
-        tell_apart="If `nvidia-smi` works in the same shell, run `envbuild doctor` there.",
+        return hit.lead("no-gpu", ("bitsandbytes", "gpu"), cause, advice, command)
+    blames = ["driver", "gpu", "system"]
+    if not case.stack.build and _MAY_BE_CPU_BUILD.search(hit[0]):
+        blames.append("torch")
+    cause = "The process sees no GPU: there is none, it is hidden, or its driver is not loaded."
+    advice = (
+        "Start a container with `--gpus all`, choose a GPU runtime in a notebook, "
+        "and check CUDA_VISIBLE_DEVICES."
     )
+    check = "If `nvidia-smi` works in the same shell, run `envbuild doctor` there."
+    return hit.lead("no-gpu", blames, cause, advice, "", "possible" if stated else "likely", check)
 
 
-def _bitsandbytes_library(case: Case, _: Hit) -> Lead | None:
-    file = r"libbitsandbytes_cuda(\d{3})\w*\.(?:so|dll)"
-    hit = case.paste.find(rf"(?:not found|Could not find)[^/]{{0,50}}\S{{0,300}}?{file}")
-    if hit is None:
-        return None
-    cuda = cuda_of_index(f"cu{hit[1]}")
-    return Lead(
-        "bitsandbytes-cuda",
-        ("bitsandbytes",),
-        f"{case.facts.named('bitsandbytes')} has no library for CUDA {cuda}.",
-        "Upgrade it. Or set BNB_CUDA_VERSION to the nearest version of that major that its folder has a "
-        "file for.",
-        case.upgrade("bitsandbytes"),
-        "certain",
-        hit.quote,
+def _bitsandbytes_library(case: Case, hit: Hit) -> Lead:
+    cause = f"{case.facts.named('bitsandbytes')} has no library for CUDA {cuda_of_index(f'cu{hit[1]}')}."
+    advice = (
+        "Upgrade it. Or set BNB_CUDA_VERSION to the nearest version of that major "
+        "that its folder has a file for."
     )
+    command = case.upgrade("bitsandbytes")
+    return hit.lead("bitsandbytes-cuda", ("bitsandbytes",), cause, advice, command, "certain")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from envbuild.base.packages import is_nvidia_wheel
 from envbuild.doctor.case import Case
-from envbuild.doctor.kinds.unlisted import SUSPICION
-from envbuild.doctor.model import UNKNOWN, Lead, Quote
+from envbuild.doctor.model import SUSPICION, UNKNOWN, Lead, Quote
 from envbuild.doctor.names import known_packages, package_named, packages_spoken_of
 
 _VAGUE = ("tensor-mismatch", "wrong-value", "script", "unexpected-value", SUSPICION, UNKNOWN)
@@ -25,10 +25,9 @@ _CHANGES = (
 
 
 def leads(case: Case, others: Sequence[Lead]) -> Iterator[Lead]:
-    fatal = [lead for lead in others if lead.quote and lead.quote.fatal]
-    if not fatal or any(lead.kind not in _VAGUE for lead in fatal):
-        return
-    if quote := fatal[0].quote:
+    fatal = [lead for lead in others if lead.fatal]
+    quote = fatal[0].quote if fatal else None
+    if quote and all(lead.kind in _VAGUE for lead in fatal):
         yield from filter(None, [_model_code(case, quote) or _told(case, quote)])
 
 
@@ -39,15 +38,14 @@ def _model_code(case: Case, quote: Quote) -> Lead | None:
     code = " ".join(case.paste.lines[frames[-1].line : quote.line + 1]).replace(frames[-1].path, "")
     if not _PROTOCOL.search(code):
         return None
-    return Lead(
+    return quote.lead(
         "model-code",
         ("transformers",),
         f"The model brings its own code, which expects another form of cache, mask or positions than "
         f"{case.facts.named('transformers')} passes.",
         "Install the `transformers_version` of the model's config.json, or drop `trust_remote_code` if "
         "transformers has that model itself.",
-        quote=quote,
-        tell_apart="If it fails with that version too, look to the inputs.",
+        check="If it fails with that version too, look to the inputs.",
     )
 
 
@@ -55,10 +53,8 @@ def _told(case: Case, quote: Quote) -> Lead | None:
     for pattern in _CHANGES:
         for hit in case.paste.hits(pattern):
             package = next(iter(packages_spoken_of(hit["name"])), package_named(hit["name"]))
-            if package in known_packages() or package in case.facts.packages or package.startswith("nvidia-"):
+            if package in known_packages() or package in case.facts.packages or is_nvidia_wheel(package):
                 cause = f"The text says that the failure comes and goes with the version of {package}."
                 advice = "Go back to the last version that worked, and read the release notes of the next."
-                return Lead(
-                    "changed-package", (package,), cause, advice, quote=quote, evidence=(hit.quote.text,)
-                )
+                return Lead("changed-package", (package,), cause, advice, quote=quote, evidence=(hit.text,))
     return None

@@ -11,7 +11,7 @@ from envbuild.compat.ranges import holds
 from envbuild.compat.tables import dotted
 from envbuild.doctor.case import Case
 from envbuild.doctor.model import Confidence, Lead
-from envbuild.doctor.names import known_packages, package_named
+from envbuild.doctor.names import USER, known_packages, package_named
 from envbuild.doctor.paste import Hit
 from envbuild.doctor.versions import VERSION
 
@@ -23,7 +23,7 @@ _CLASH = (
     r"|UnsatisfiableError|Could not solve for environment specs"
 )
 _STATED = (
-    rf"(?P<asker>(?<![\w.-])[\w.-]{{1,50}}) \S{{1,30}} (?:requires"
+    rf"(?P<caller>(?<![\w.-])[\w.-]{{1,50}}) \S{{1,30}} (?:requires"
     rf"|has requirement) {_NAME}(?:\[\w+\])?{_SPAN}(?:;[^,]{{0,150}})?,? but (?:you|it)",
     rf"{_NAME} ?{_SPAN}is required",
     rf"(?:requires?|needs?) (?:the )?{_NAME}(?: version| library)? ?{_SPAN}",
@@ -46,12 +46,12 @@ def leads(case: Case) -> Iterator[Lead]:
         yield from filter(None, (_stated(case, hit) for hit in paste.hits(pattern)))
     for hit in paste.hits(
         rf"requires (?:the latest version of |the )?{_NAME}(?: library but|: pip| to be installed)"
-        r"|No package metadata was found for (?P<other>[\w-]+)"
-        r"|(?:the package|Please install) (?P<third>[\w-]+) (?:seems to be not|to use)"
-        r"|(?P<fifth>[\w-]{2,40}) package is not available"
-        r"|(?:not found in your environment:|To support \w+ [^.]{0,40}, please install) (?P<fourth>[\w-]+)"
+        r"|No package metadata was found for ([\w-]+)"
+        r"|(?:the package|Please install) ([\w-]+) (?:seems to be not|to use)"
+        r"|([\w-]{2,40}) package is not available"
+        r"|(?:not found in your environment:|To support \w+ [^.]{0,40}, please install) ([\w-]+)"
     ):
-        yield _absent(case, hit, package_named(next(filter(None, hit.match.groups()))))
+        yield _absent(case, hit, package_named(hit.captured))
     for hit in paste.hits(r"pytorch\.org/whl/(cu\d{2,3})\b"):
         cuda = cuda_of_index(hit[1].lower())
         known = cuda_versions(torch_builds())
@@ -60,7 +60,7 @@ def leads(case: Case) -> Iterator[Lead]:
     for hit in paste.hits(
         rf"(?:No matching distribution found for|satisfies the requirement) {_NAME}(?:=={VERSION})?"
     ):
-        yield _no_wheel(case, hit)
+        yield _no_wheel(case, hit, hit[2])
     for hit in paste.hits(
         r"(?:Failed building wheel for|Failed to build|Could not build wheels for) (?!install)([\w-]+)"
     ):
@@ -69,10 +69,10 @@ def leads(case: Case) -> Iterator[Lead]:
         advice = (
             "Use a version or a Python that has a wheel. The compiler's first error says what a build lacks."
         )
-        yield Lead("source-build", (package, "system"), cause, advice, confidence="possible", quote=hit.quote)
+        yield hit.lead("source-build", (package, "system"), cause, advice, confidence="possible")
     for hit in paste.hits(
-        rf"{_NAME}-()\d\S{{1,120}}\.whl is not a supported wheel"
-        rf"|Distribution (?P<other>[\w-]+)==.{{0,200}}cant be installed"
+        rf"{_NAME}-\d\S{{1,120}}\.whl is not a supported wheel"
+        rf"|Distribution ([\w-]+)==.{{0,200}}cant be installed"
     ):
         yield _no_wheel(case, hit)
     yield from (_unresolvable(case, hit) for hit in paste.hits(_CLASH))
@@ -83,18 +83,17 @@ def leads(case: Case) -> Iterator[Lead]:
         for hit in paste.hits(r"No module named (?:torch|packaging)\b"):
             cause = "The package imports torch while it is built, and builds run in an empty environment."
             advice = "Install torch and packaging first, then repeat the command with `--no-build-isolation`."
-            blames = (*([package_named(extension[1])] if extension else []), "user-code", "torch")
-            yield Lead("source-build", blames, cause, advice, "", "certain", hit.quote)
+            blames = (package_named(extension[1]) if extension else None, USER, "torch")
+            yield hit.lead("source-build", blames, cause, advice, confidence="certain")
 
 
 def _unresolvable(case: Case, hit: Hit) -> Lead:
     said = case.paste.flat[hit.match.start() : hit.match.start() + 800]
-    names = dict.fromkeys(
-        map(package_named, re.findall(r"(?<![\w.-])([A-Za-z][\w.-]*)(?:==|[<>]=?)\d", said))
-    )
+    words = re.findall(r"(?<![\w.-])([A-Za-z][\w.-]*)(?:==|[<>]=?)\d", said)
+    names = dict.fromkeys(map(package_named, words))
     cause = "The requirements contradict each other, so the installer refused them."
     advice = "Remove the pin of the package that another one already decides, as torch decides triton."
-    return Lead("unresolvable", (*list(names)[:3], "user-code"), cause, advice, "", "certain", hit.quote)
+    return hit.lead("unresolvable", (*list(names)[:3], USER), cause, advice, confidence="certain")
 
 
 def _stated(case: Case, hit: Hit) -> Lead | None:
@@ -105,62 +104,50 @@ def _stated(case: Case, hit: Hit) -> Lead | None:
         span = SpecifierSet((groups.get("span") or bound).replace(" ", "").rstrip(","))
     except InvalidSpecifier:
         return None
-    if "advised" in groups and not hit.quote.fatal:
+    if "advised" in groups and not hit.fatal:
         return None
-    have, from_pip = case.stack.versions.get(package), groups.get("asker")
     if package == "python":
-        cause = f"A package needs Python {span}."
-        return Lead(
-            "requirement", ("system",), cause, "Use such a Python, or an older release.", quote=hit.quote
-        )
-    if (have and holds(span, have) and not hit.quote.fatal) or not (
-        from_pip or hit.quote.fatal or package in known_packages()
-    ):
-        return None
-    asker = package_named(from_pip) if from_pip else next((p for p in hit.packages if p != package), None)
-    if asker is None and case.paste.has("Disabling PyTorch|Using (?:the )?Trainer|quantization|torch.load"):
-        asker = "transformers"
-    asker = None if asker == "user-code" else asker
+        advice = "Use such a Python, or an older release."
+        return hit.lead("requirement", ("system",), f"A package needs Python {span}.", advice)
+    have = case.stack.versions.get(package)
     if have and holds(span, have):
         cause = f"{case.facts.named(package)} is new enough, so the process still has an older one loaded."
-        return Lead(
-            "stale-process", ("user-code", package), cause, "Restart Python or the kernel.", quote=hit.quote
-        )
-    confidence: Confidence = "possible" if from_pip else "certain" if hit.quote.fatal and have else "likely"
-    return unmet(case, asker, package, span, hit, confidence)
+        advice = "Restart Python or the kernel."
+        return hit.lead("stale-process", (USER, package), cause, advice) if hit.fatal else None
+    if "caller" in groups:  # Only pip's own complaint names it.
+        return unmet(case, package_named(hit["caller"]), package, span, hit, "possible")
+    if not hit.fatal and package not in known_packages():
+        return None
+    caller = next((name for name in hit.packages if name != package), None)
+    if caller is None and case.paste.has("Disabling PyTorch|Using (?:the )?Trainer|quantization|torch.load"):
+        caller = "transformers"
+    confidence: Confidence = "certain" if hit.fatal and have else "likely"
+    return unmet(case, None if caller == USER else caller, package, span, hit, confidence)
 
 
 def unmet(
-    case: Case, asker: str | None, package: str, span: SpecifierSet, hit: Hit | None, confidence: Confidence
+    case: Case, caller: str | None, package: str, span: SpecifierSet, hit: Hit | None, confidence: Confidence
 ) -> Lead:
     facts = case.facts
     has = f", and {facts.packages[package]} is installed" if package in facts.packages else ""
-    cause = f"{facts.named(asker) if asker else 'A package'} needs {package}{span}{has}."
+    cause = f"{facts.named(caller or 'A package')} needs {package}{span}{has}."
     command = ""
     if package == "torch":
-        mine = case.stack.build
-        command = case.other_torch(
-            lambda build: (
-                holds(span, Version(dotted(build.series))) and bool(build.cuda) == bool(not mine or mine.cuda)
-            )
-        )
-    advice = f"Use a release of {asker} that accepts it, or:" if asker else ""
-    blames = (package, asker) if asker else (package,)
+        command = case.other_release(lambda series: holds(span, Version(dotted(series))))
+    advice = f"Use a release of {caller} that accepts it, or:" if caller else ""
+    blames = (package, caller) if caller else (package,)
     command = command or case.install(f"{package}{span}")
-    return Lead("requirement", blames, cause, advice, command, confidence, hit.quote if hit else None)
+    return Lead("requirement", blames, cause, advice, command, confidence, hit)
 
 
 def _absent(case: Case, hit: Hit, package: str) -> Lead:
-    quantizing = re.search(r"(?i)bitsandbytes|[48].?bit", hit.quote.text)
-    return Lead(
-        "requirement",
-        tuple(dict.fromkeys([package, *(["bitsandbytes"] if quantizing else [])])),
-        f"{package} is missing or too old for this feature, or was installed after Python had started.",
-        "Run this, then restart Python or the kernel:",
-        case.upgrade(package) or case.install(package),
-        quote=hit.quote,
-        tell_apart="Old releases of transformers say the same when they see no GPU." if quantizing else "",
-    )
+    quantizing = re.search(r"(?i)bitsandbytes|[48].?bit", hit.text)
+    blames = (package, "bitsandbytes" if quantizing else None)
+    cause = f"{package} is missing or too old for this feature, or was installed after Python had started."
+    advice = "Run this, then restart Python or the kernel:"
+    command = case.upgrade(package) or case.install(package)
+    check = "Old releases of transformers say the same when they see no GPU." if quantizing else ""
+    return hit.lead("requirement", blames, cause, advice, command, check=check)
 
 
 def _no_index(case: Case, hit: Hit, cuda: str) -> Lead:
@@ -169,17 +156,17 @@ def _no_index(case: Case, hit: Hit, cuda: str) -> Lead:
         "CUDA: the version that nvcc or nvidia-smi prints does not choose the index."
     )
     command = case.other_torch(lambda build: (build.cuda or "")[:2] == cuda[:2])
-    return Lead("no-such-index", ("torch", "user-code"), cause, "", command, "certain", hit.quote)
+    return hit.lead("no-such-index", ("torch", USER), cause, "", command, "certain")
 
 
-def _no_wheel(case: Case, hit: Hit) -> Lead:
-    package = package_named(hit["name"] or hit["other"])
-    if "+" in hit[2]:
-        cause = f"{package} {hit[2]} is a build that only PyTorch's own index can have."
+def _no_wheel(case: Case, hit: Hit, version: str = "") -> Lead:
+    package = package_named(hit.captured)
+    if "+" in version:
+        cause = f"{package} {version} is a build that only PyTorch's own index can have."
         advice = "Add that build's `--index-url`, and check that it has wheels for this Python."
     else:
         python = f"Python {case.facts.python}" if case.facts.python else "this Python"
         cause = f"The index has no such release of {package} for {python} on this system."
         advice = "Use a version that pip lists as available, or a 64-bit Python that the release supports."
-    tell = "`python -m pip debug --verbose` lists the kinds of wheel that this Python accepts."
-    return Lead("no-wheel", (package, "system"), cause, advice, quote=hit.quote, tell_apart=tell)
+    check = "`python -m pip debug --verbose` lists the kinds of wheel that this Python accepts."
+    return hit.lead("no-wheel", (package, "system"), cause, advice, check=check)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
@@ -10,10 +11,13 @@ from envbuild.compat.ranges import bounds, holds, is_ceiling
 from envbuild.doctor.case import Case
 from envbuild.doctor.kinds.crashes import ONE_GPU
 from envbuild.doctor.model import Confidence, Lead
+from envbuild.doctor.names import USER
 from envbuild.doctor.paste import Hit
+from envbuild.doctor.repair import Repair
 from envbuild.doctor.text import plain
 
-_SEVERAL_CARDS, _CPU_ONLY = "trainer-data-parallel", "cpu-4bit-gradients"
+_SEVERAL_CARDS = "trainer-data-parallel"
+_CPU_ONLY = "cpu-4bit-gradients"
 _WITH_GUARDS = "`envbuild install PROFILE --venv DIR` makes an environment that has the guard."
 
 
@@ -57,9 +61,9 @@ def _advice(rule: Rule) -> str:
     return f"{ONE_GPU} {rule.fix}" if rule.id == _SEVERAL_CARDS else f"{rule.fix} {_WITH_GUARDS}"
 
 
-def _blames(rule: Rule, packages: tuple[str, ...]) -> tuple[str, ...]:
+def _blames(rule: Rule, packages: tuple[str | None, ...]) -> tuple[str | None, ...]:
     """A limit is met only by code that goes there."""
-    return (*packages, "user-code") if rule.kind == "limit" or rule.id == _SEVERAL_CARDS else packages
+    return (*packages, USER) if rule.kind == "limit" or rule.id == _SEVERAL_CARDS else packages
 
 
 def _versions(case: Case, match: Match) -> tuple[str, ...]:
@@ -68,30 +72,28 @@ def _versions(case: Case, match: Match) -> tuple[str, ...]:
 
 def _shown(case: Case, match: Match, hit: Hit) -> Lead:
     rule = match.rule
-    elsewhere = hit.frames and not set(hit.packages) & set(match.blames) and hit.packages != ["user-code"]
+    elsewhere = hit.frames and not set(hit.packages) & set(match.blames) and hit.packages != [USER]
     sure = match.kind == "conflict" or (match.kind == "limit" and case.is_established(match))
     # Going back to a release from before a limit or a guard is no cure.
     cured_later = any(bounds(span, "<", "<=") for span in match.ranges.values())
-    command = case.repair(rule.id) if match.kind == "conflict" or cured_later else ""
-    if rule.add and rule.add not in command:
-        command = case.installer.chain(*filter(None, [command, case.install(rule.add)]))
+    repair = case.repair(rule.id) if match.kind == "conflict" or cured_later else Repair({})
+    command = case.command(repair)
+    if rule.add and rule.add not in repair.spans:
+        command = case.fixes.chain(command, case.install(rule.add))
     confidence: Confidence = "certain" if sure and not elsewhere else "likely"
-    blames, evidence = _blames(rule, match.blames), _versions(case, match)
-    return Lead(
-        rule.id, blames, match.cause, _advice(rule), command, confidence, hit.quote, evidence=evidence
-    )
+    lead = hit.lead(rule.id, _blames(rule, match.blames), match.cause, _advice(rule), command, confidence)
+    return replace(lead, evidence=_versions(case, match))
 
 
 def _silent(case: Case, match: Match) -> Iterator[Lead]:
-    rule, evidence = match.rule, _versions(case, match)
+    rule = match.rule
+    evidence = _versions(case, match)
     if match.kind == "conflict":
-        # Without its label, torch is only taken to be PyPI's build.
-        guessed = (
-            not rule.when and not case.facts.complete and "+" not in case.facts.packages.get("torch", "+")
-        )
+        guessed = not rule.when and case.facts.torch_is_guessed
         confidence: Confidence = "likely" if guessed or rule.established == "inferred" else "certain"
-        advice = rule.fix if case.repair() else f"{rule.fix} {case.nearest_profile()}"
-        yield Lead(rule.id, match.blames, match.cause, advice, case.repair(), confidence, evidence=evidence)
+        command = case.command(case.repair())
+        advice = rule.fix if command else f"{rule.fix} {case.nearest_profile()}"
+        yield Lead(rule.id, match.blames, match.cause, advice, command, confidence, evidence=evidence)
     elif match.kind == "vulnerability" or (match.kind == "guarded" and case.facts.complete):
         yield Lead(rule.id, match.blames, match.cause, _advice(rule), severity="note", evidence=evidence)
 
@@ -104,7 +106,8 @@ def _suspected(case: Case, rule: Rule) -> Iterator[Lead]:
         return all(holds(span, versions[name]) for name, span in ranges.items() if name in versions)
 
     ranges = next(filter(agrees, rule.when), None)
-    if ranges is None or rule.add in versions or not (hit := _symptom(case, rule)):
+    hit = _symptom(case, rule) if ranges else None
+    if ranges is None or hit is None or rule.add in versions:
         return
     unknown = [name for name in ranges if name not in versions]
     if not unknown and case.facts.gpu_count is not None:
@@ -112,19 +115,14 @@ def _suspected(case: Case, rule: Rule) -> Iterator[Lead]:
     mentioned = any(name.replace("-", "_") in case.paste.folded.replace("-", "_") for name in ranges)
     if not mentioned and len(hit[0].split()) <= 3:
         return  # Many faults share so short a symptom, and nothing points to these packages.
-    seen = " ".join([hit.quote.text.lower(), *hit.packages])
+    seen = " ".join([hit.text.lower(), *hit.packages])
     supported = any(span and name in versions for name, span in ranges.items())
     likely = all(name in seen for name in unknown) and (supported or len(ranges) == 1 or bool(hit.frames))
     cure = re.search(r"\b(?!torch[<>])[a-z][\w-]*(?:>=|<)[\d.]*\d", rule.fix)
-    wanted = rule.add or (cure and cure[0])
+    wanted = rule.add or (cure[0] if cure else None)
+    command = case.install(wanted) if wanted else ""
     spans = " with ".join(f"{name}{span}" for name, span in ranges.items())
-    yield Lead(
-        rule.id,
-        _blames(rule, (*filter(None, [rule.add]), *ranges)),
-        rule.cause,
-        _advice(rule),
-        case.install(wanted) if wanted else "",
-        "likely" if likely else "possible",
-        hit.quote,
-        f"This applies to {spans}. `pip list` shows whether those are installed." if unknown else "",
-    )
+    check = f"This applies to {spans}. `pip list` shows whether those are installed." if unknown else ""
+    blames = _blames(rule, (rule.add, *ranges))
+    confidence: Confidence = "likely" if likely else "possible"
+    yield hit.lead(rule.id, blames, rule.cause, _advice(rule), command, confidence, check)

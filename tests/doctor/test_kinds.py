@@ -9,9 +9,9 @@ import pytest
 
 from envbuild.api.doctor import diagnose_text
 from envbuild.compat import Target, load_rules
-from envbuild.doctor import explain
 from envbuild.doctor.model import NOT_PACKAGES
 from envbuild.doctor.names import all_signs
+from envbuild.doctor.reports import explain
 
 WORKING = "torch==2.10.0\ntriton==3.6.0\nbitsandbytes==0.51.0\ntransformers==5.27.1\npeft==0.22.0\n"
 CONFLICTING = "torch==2.13.0+cpu\ntransformers==4.57.6\npeft==0.22.0\n"
@@ -134,7 +134,7 @@ def test_kinds(kind, blames, text):
 def test_a_mere_suspicion_is_a_warning_and_explains_no_failed_check(kind, package, text):
     found = first(text)
     assert (found.kind, found.blames, found.severity) == (kind, (package,), "warning")
-    assert not explain(text, {})
+    assert not explain(text, {}, Target())
 
 
 def test_a_slip_in_the_script_outweighs_talk_of_versions():
