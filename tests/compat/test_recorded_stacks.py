@@ -42,7 +42,7 @@ def test_differences_are_found_both_ways():
     failure = {"qlora": "RuntimeError: element 0 of tensors does not require grad"}
     assert differences(broken, failure, RULES) == []
     assert "did not show" in differences(broken, {}, RULES)[0]
-    assert "no rule explains why qlora fails" in differences(broken, failure, Rules.none())[0]
+    assert "no rule explains why qlora fails" in differences(broken, failure, Rules())[0]
 
 
 def test_bad_calls(tmp_path, capsys):

@@ -169,7 +169,7 @@ def test_own_rules_and_waivers():
     assert verdicts("some.lib=2", rules=load_rules([OWN], {"mine": "Tested.", "audit.files": "Ok."})) == {
         "mine": "waived"
     }
-    assert verdicts("torch=2.4.1", "RTX 5090", Rules.none()) == {}
+    assert verdicts("torch=2.4.1", "RTX 5090", Rules()) == {}
 
 
 @pytest.mark.parametrize(

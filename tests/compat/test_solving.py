@@ -259,7 +259,7 @@ def test_waivers_own_rules_and_no_rules(lock):
     )
     solution = lock("plain", rules=load_rules([{"id": "mine", "when": {"plain": ">=2"}, "cause": "No."}]))
     assert (versions(solution, "plain"), noted(solution, "held-back")) == ("1.0", {("plain", "mine")})
-    solution = lock(f"{FIVE} torch==2.4.1", "RTX 5090", Rules.none())
+    solution = lock(f"{FIVE} torch==2.4.1", "RTX 5090", Rules())
     assert (versions(solution, "torch transformers"), solution.notes) == ("2.4.1 5.27.1", ())
 
 

@@ -44,9 +44,8 @@ def torch_driver(stack: Stack) -> Iterator[Fault]:
     gpu, driver = stack.target.gpu, stack.target.driver
     if gpu and stack.cuda and not driver_runs(driver, stack.cuda, gpu):
         cause = f"{_torch(stack)} needs driver {driver_floor(stack.cuda, gpu)} or later, not {driver}."
-        yield Fault(
-            cause, {"torch": stack.torch_span(lambda other: not driver_runs(driver, other.cuda, gpu))}
-        )
+        span = stack.torch_span(lambda other: not driver_runs(driver, other.cuda, gpu))
+        yield Fault(cause, {"torch": span})
 
 
 def bitsandbytes_library(stack: Stack) -> Iterator[Fault]:

@@ -23,7 +23,6 @@ _JETSON = {53, 62, 72, 87, 101}
 class Gpu:
     name: str
     capability: tuple[int, int]
-    architecture: str = ""
     first_driver: str | None = None
     last_driver: str | None = None
 
@@ -57,8 +56,8 @@ def known_gpus() -> tuple[Gpu, ...]:
     gpus = []
     for family in table("gpus")["family"]:
         major, minor = numbers(family["capability"])
-        details = family["architecture"], family.get("driver"), family.get("last_driver")
-        gpus += [Gpu(card, (major, minor), *details) for card in family["cards"]]
+        drivers = family.get("driver"), family.get("last_driver")
+        gpus += [Gpu(card, (major, minor), *drivers) for card in family["cards"]]
     return tuple(gpus)
 
 

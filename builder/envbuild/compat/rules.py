@@ -54,11 +54,6 @@ class Rules:
     rules: tuple[Rule, ...] = ()
     waived: Mapping[str, str] = field(default_factory=dict)
 
-    @classmethod
-    def none(cls) -> "Rules":
-        """No rules at all: only uv and the profile's `cuda` decide."""
-        return cls()
-
 
 def parse_span(text: str) -> SpecifierSet:
     return SpecifierSet("" if text == "*" else text)

@@ -163,10 +163,10 @@ def _attribute(case: Case, hit: Hit, kind: str, name: str) -> Lead:
 
 
 def _argument(case: Case, hit: Hit) -> Lead:
-    kind, function = hit[1].rpartition(".")[2], hit[2]
-    provider = owner("objects", kind) or owner("objects", function)
+    kind = hit[1].rpartition(".")[2]
+    provider = owner("objects", kind) or owner("objects", hit[2])
     caller = _caller(case, hit)
-    call = f"{kind}.{function}()" if kind else f"{function}()"
+    call = f"{kind}.{hit[2]}()" if kind else f"{hit[2]}()"
     name = f"the argument `{hit[3]}` of {call}" if hit[3] else f"another signature of {call}"
     if "multiple values" in hit[0] and caller in (None, USER):  # One argument is given twice.
         provider = None
