@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from envbuild.base.errors import UsageError, suggest
@@ -23,7 +23,6 @@ _JETSON = {53, 62, 72, 87, 101}
 class Gpu:
     name: str
     capability: tuple[int, int]
-    architecture: str = ""
     first_driver: str | None = None
     last_driver: str | None = None
 
@@ -57,14 +56,15 @@ def known_gpus() -> tuple[Gpu, ...]:
     gpus = []
     for family in table("gpus")["family"]:
         major, minor = numbers(family["capability"])
-        details = family["architecture"], family.get("driver"), family.get("last_driver")
-        gpus += [Gpu(card, (major, minor), *details) for card in family["cards"]]
+        drivers = family.get("driver"), family.get("last_driver")
+        gpus += [Gpu(card, (major, minor), *drivers) for card in family["cards"]]
     return tuple(gpus)
 
 
 def _key(name: str) -> str:
     words = re.sub(r"[\W_]+", " ", name.casefold())
-    words = re.sub(r"^(?:nvidia|tesla|geforce)+|quadro(?= ?rtx)", lambda m: "q" * (m[0] == "quadro"), words)
+    words = re.sub(r"^(?:nvidia|tesla|geforce)+", "", words)
+    words = re.sub(r"quadro(?= ?rtx)", "q", words)  # A Quadro RTX is not a GeForce RTX.
     return _VARIANT.sub("", _NOISE.sub("", words).replace(" ", ""))
 
 
@@ -74,7 +74,7 @@ def find_gpu(text: str) -> Gpu:
         capability = int(match[1] or match[2]), int(match[3])
         name = f"sm_{capability[0]}{capability[1]}"
         like = next((gpu for gpu in known_gpus() if gpu.capability == capability), Gpu(name, capability))
-        return Gpu(name, capability, like.architecture, like.first_driver, like.last_driver)
+        return replace(like, name=name)
     by_key = {_key(gpu.name): gpu for gpu in known_gpus()}
     key = _key(text)
     for prefix in ("", "rtx", "gtx"):
