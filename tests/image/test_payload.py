@@ -44,4 +44,4 @@ def test_payloads_are_python_39_and_never_import_envbuild():
 def test_the_host_side_imports_nothing_heavy():
     code = "import sys, envbuild.reports, envbuild.image.payload as p; p.current_pin(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"torch", "rich", "envbuild.smoke", "envbuild.guards"}
+    assert not loaded & {"torch", "rich", "envbuild.payload"}

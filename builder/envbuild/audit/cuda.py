@@ -14,7 +14,7 @@ from envbuild.audit.rootfs import RootFs, listed
 from envbuild.base.packages import is_cuda_wheel, is_nvidia_wheel
 from envbuild.compat import Gpu, Target, driver_floor
 from envbuild.compat.bitsandbytes import loaded_cuda
-from envbuild.compat.builds import cuda_of_index, cuda_versions, index_name, torch_builds
+from envbuild.compat.builds import cuda_of_index, cuda_versions, index_name, read_version_file, torch_builds
 from envbuild.compat.drivers import driver_meets, jit_driver
 from envbuild.compat.tables import numbers
 from envbuild.reports.model import Finding, by_severity
@@ -25,8 +25,7 @@ _ONE_LIBRARY_FROM = (0, 45)
 
 def torch_cuda(fs: RootFs) -> str | None:
     """The CUDA version that the installed torch says it was built with."""
-    match = re.search(r"""(?m)^cuda\b[^=\n]*= *['"](\d+\.\d+)""", fs.text(f"{fs.site}/torch/version.py"))
-    return match[1] if match else None
+    return read_version_file(fs.text(f"{fs.site}/torch/version.py")).cuda
 
 
 def bitsandbytes_library(fs: RootFs, gpu: Gpu, cuda: str) -> str | Finding:

@@ -8,9 +8,9 @@ from packaging.requirements import Requirement
 from envbuild import compat
 from envbuild.base.errors import UnsatisfiableError
 from envbuild.base.packages import is_torch_or_cuda
+from envbuild.compat.requirements import Requirements, rank
 from envbuild.compat.search import Found, Search
 from envbuild.compat.stack import Stack
-from envbuild.compat.wishes import Wishes, rank
 from envbuild.environments import sources
 from envbuild.environments.portable import state
 from envbuild.environments.portable.install_spec import InstallSpec
@@ -165,7 +165,7 @@ class _Planner:
             chosen = self._resolver.resolve([*requirements, *extra, *moved], [*pins, *limits, *constraints])
             return {name: Choice(version, ()) for name, version in self._versions.items()} | chosen
 
-        wanted = Wishes.of([*lines, "torch"], self._target)
+        wanted = Requirements.of([*lines, "torch"], self._target)
         return Search(resolve, replace(wanted, from_files=frozenset(pinned)), self._rules)
 
     def _changed(self, found: Found[Choice]) -> dict[str, Choice]:
