@@ -2,7 +2,7 @@
 
 import json
 import random
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from envbuild.base.cache import Cache
 from envbuild.base.parallel import workers
@@ -20,7 +20,7 @@ CONTENT = {"small": b"a few bytes\n", "large": random.Random(0).randbytes(6_000_
 
 
 class Machine:
-    """A cache of its own. Each job opens it anew, as each command does."""
+    """A cache of its own. Each call opens it anew, as each command does."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -32,11 +32,8 @@ class Machine:
 
     @contextmanager
     def connect(self, reference, push=True):
-        with (
-            self.store() as store,
-            closing(Connection(store.cache, Reference.parse(reference), push)) as link,
-        ):
-            yield link, store
+        with self.store() as store, Connection(store.cache, Reference.parse(reference), push) as connection:
+            yield connection, store
 
     def build(self, architecture="amd64"):
         with self.store() as store:
@@ -48,13 +45,13 @@ class Machine:
 
     def push(self, image, reference):
         """Returns the bytes that were sent."""
-        with self.connect(reference) as (link, store), workers(4) as pool:
-            uploader = Uploader(link, store, pool, SILENT)
+        with self.connect(reference) as (connection, store), workers(4) as pool:
+            uploader = Uploader(connection, store, pool, SILENT)
             uploader.add_bytes(image.config)
             for layer in image.layers:
                 uploader.add_layer(layer)
             uploader.wait()
-            put_manifest(link, link.reference.tag or "latest", image.manifest)
+            put_manifest(connection, connection.reference.tag or "latest", image.manifest)
         return uploader.sent
 
     def pull(self, reference, digest, architecture="amd64"):

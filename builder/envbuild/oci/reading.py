@@ -21,6 +21,11 @@ def inflated(pieces: Iterable[bytes]) -> Iterator[bytes]:
     return chunks(igzip.open(cast(IO[bytes], _Stream(pieces))))
 
 
+def drain(pieces: Iterable[bytes]) -> None:
+    for _ in pieces:
+        pass
+
+
 def entries(pieces: Iterable[bytes]) -> Iterator[tuple[Entry, Iterable[bytes]]]:
     """The files, folders and links of a tar. Read each content before taking the next entry."""
     stream = _Stream(pieces)
@@ -68,8 +73,7 @@ class _Stream:
     def seek(self, position: int) -> int:
         if position < self._position:
             raise io.UnsupportedOperation("the archive points backwards")
-        for _ in self.take(position - self._position):
-            pass
+        drain(self.take(position - self._position))
         return self._position
 
     def _next(self, most: int) -> bytes:

@@ -9,18 +9,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
-from envbuild.base import cancellation
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
-from envbuild.base.files import chunks
 from envbuild.base.parallel import workers
 from envbuild.base.progress import Advance, Progress, ignore
 from envbuild.model.lock import Deb, DebGoneError
 from envbuild.model.wheel import Wheel
-from envbuild.net.http import Http, Missing, Unavailable
+from envbuild.net.http import Missing, Unavailable
 from envbuild.net.packages import mirrors
+from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.indexes import WheelFinder
 from envbuild.net.packages.settings import IndexSettings, index_settings
+from envbuild.net.partial import PartialFile, hashed
 
 CONNECTIONS = 8
 # Small files wait on round trips, and large ones share the line. So the first go on beside the second,
@@ -35,7 +35,7 @@ class WrongHashError(EnvbuildError):
 class Fetcher:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
-        self.http = Http(cache)
+        self.http = PackageClient()
         self._mutex = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -60,12 +60,12 @@ class Fetcher:
         return sum(file.size for file in files if not self.cache.file(file.sha256).exists())
 
     def fetch_all(self, files: Sequence[Wheel | Deb], progress: Progress) -> list[Path]:
-        with self.fetching(sorted(files, key=lambda file: -file.size), progress) as jobs:
-            return [jobs[file.sha256].result() for file in files]
+        with self.fetching(sorted(files, key=lambda file: -file.size), progress) as downloads:
+            return [downloads[file.sha256].result() for file in files]
 
     @contextmanager
     def fetching(self, files: Sequence[Wheel | Deb], progress: Progress) -> Iterator[dict[str, Future[Path]]]:
-        """Starts them in this order, and gives their jobs by hash."""
+        """Starts them in this order, and gives their futures by hash."""
         with (
             progress.bar("Downloading", self.missing_bytes(files)) as advance,
             workers(CONNECTIONS) as small,
@@ -96,12 +96,10 @@ class Fetcher:
 
     def adopt(self, url: str) -> tuple[str, int]:
         """Caches a file whose index gives no hash, and returns its sha256 and size."""
-        draft, digest = self.cache.scratch() / "download", hashlib.sha256()
+        draft = self.cache.scratch() / "download"
+        digest = hashlib.sha256()
         with draft.open("wb") as out:
-            for chunk in self.http.stream(url):
-                cancellation.check()
-                digest.update(chunk)
-                out.write(chunk)
+            out.writelines(hashed(self.http.stream(url), digest.update))
         size = draft.stat().st_size
         self.cache.publish(draft, self.cache.file(digest.hexdigest()))
         return digest.hexdigest(), size
@@ -114,38 +112,23 @@ class Fetcher:
             return [partial(str, url) for url in mirrors.deb_urls(file, self.mirrors)]
 
     def _download(self, url: str, file: Wheel | Deb, advance: Advance) -> Path:
-        draft = self.cache.entry("partial", file.sha256)
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        digest, size = hashlib.sha256(), 0
+        draft = PartialFile(self.cache, file.sha256, advance, read_soon=True)
         try:
-            with draft.open("a+b") as out:
-                out.seek(0)
-                for chunk in chunks(out):
-                    digest.update(chunk)
-                    size += len(chunk)
-                resumed = size
-                advance(size)
-                for chunk in self.http.stream(url, size) if size < file.size else ():
-                    cancellation.check()
-                    digest.update(chunk)
-                    out.write(chunk)
-                    advance(len(chunk))
-                    if (size := size + len(chunk)) > file.size:
-                        break
+            for _ in draft.read(self.http.stream(url, draft.resumed_at, file.size)):
+                pass
         except (Missing, Unavailable):
-            advance(-size)
-            if not size:
-                draft.unlink()
+            advance(-draft.size)
+            if not draft.size:
+                draft.discard()
             raise
-        if (digest.hexdigest(), size) == (file.sha256, file.size):
-            return draft
-        draft.unlink()
-        advance(-size)
-        if resumed:  # The fault may lie in what an earlier run left.
+        if (draft.hash.hexdigest(), draft.size) == (file.sha256, file.size):
+            return draft.path
+        draft.discard()
+        if draft.resumed_at:  # The fault may lie in what an earlier run left.
             return self._download(url, file, advance)
         raise WrongHashError(
-            f"{file.file} from {url} is not the locked file: it has sha256 {digest.hexdigest()} after "
-            f"{size} bytes, and the lock has {file.sha256} and {file.size}.",
+            f"{file.file} from {url} is not the locked file: it has sha256 {draft.hash.hexdigest()} after "
+            f"{draft.size} bytes, and the lock has {file.sha256} and {file.size}.",
             "Nothing of it was kept. Use another source, or restore the lock if it was edited.",
         )
 

@@ -4,18 +4,21 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from html.parser import HTMLParser
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from envbuild.model.wheel import Wheel
-from envbuild.net.http import Http, Missing, Unavailable, local_path
-from envbuild.net.packages.settings import IndexSettings, torch_index
+from envbuild.net.http import Missing, Unavailable, local_path
+from envbuild.net.packages.client import PackageClient
+from envbuild.net.packages.settings import IndexSettings, host_of, torch_index
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
 
 class WheelFinder:
-    def __init__(self, http: Http, settings: IndexSettings) -> None:
-        self._http, self._settings = http, settings
+    def __init__(self, http: PackageClient, settings: IndexSettings) -> None:
+        self._http = http
+        self._settings = settings
         self._flat: dict[str, dict[str, str]] = {}
         self._mutex = threading.Lock()
 
@@ -47,7 +50,7 @@ def pages(settings: IndexSettings, package: str) -> list[str]:
 def with_login_of(page: str, url: str) -> str:
     """`url` with the page's login, but only if it is on the very same server."""
     source, target = urlsplit(page), urlsplit(url)
-    if (source.scheme, source.netloc.rpartition("@")[2]) == (target.scheme, target.netloc):
+    if (source.scheme, host_of(page)) == (target.scheme, target.netloc):
         return target._replace(netloc=source.netloc).geturl()
     return url
 
@@ -60,7 +63,7 @@ def _by_name(urls: list[str]) -> dict[str, str]:
     return {file_name(url).lower(): url for url in reversed(urls)}
 
 
-def links(http: Http, page: str, having: str = "") -> list[str]:
+def links(http: PackageClient, page: str, having: str = "") -> list[str]:
     """A page can list thousands of files. Those without `having` in lower case may be left out unparsed."""
     if path := local_path(page):
         path = path.absolute()
@@ -71,17 +74,18 @@ def links(http: Http, page: str, having: str = "") -> list[str]:
     response = http.page(page, _ACCEPT)
     try:
         if "json" in response.headers.get("Content-Type", ""):
-            found = [
-                urljoin(response.url, file["url"]) + (f"#sha256={sha256}" if sha256 else "")
-                for file in response.json()["files"]
-                if having in unquote(file["url"]).lower()
-                for sha256 in [file.get("hashes", {}).get("sha256")]
-            ]
+            files = [file for file in response.json()["files"] if having in unquote(file["url"]).lower()]
+            found = [urljoin(response.url, file["url"]) + _hash_fragment(file) for file in files]
         else:
             found = _anchors(response.content.decode(errors="replace"), response.url, having)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Unavailable(f"{page} is not a package index.", "Check its URL.") from None
     return [link for link in found if local_path(link) is None]
+
+
+def _hash_fragment(file: dict[str, Any]) -> str:
+    sha256 = file.get("hashes", {}).get("sha256")
+    return f"#sha256={sha256}" if sha256 else ""
 
 
 def _anchors(html: str, base: str, having: str = "") -> list[str]:
@@ -90,11 +94,11 @@ def _anchors(html: str, base: str, having: str = "") -> list[str]:
     class Collector(HTMLParser):
         def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
             nonlocal base
-            if tag in ("a", "base") and (href := dict(attrs).get("href")):
-                if tag == "base":
-                    base = urljoin(base, href)
-                elif having in unquote(href).lower():
-                    found.append(urljoin(base, href))
+            href = dict(attrs).get("href")
+            if href and tag == "base":
+                base = urljoin(base, href)
+            elif href and tag == "a" and having in unquote(href).lower():
+                found.append(urljoin(base, href))
 
     Collector().feed(html)
     return found

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from urllib.parse import quote
 
@@ -40,18 +41,16 @@ def deb_urls(deb: Deb, known: dict[str, list[str]]) -> list[str]:
 def _host_sources(apt_folder: Path) -> Iterator[tuple[str, str]]:
     """The URL and suite of each apt source that is Debian's own, not a vendor's or Ubuntu's."""
     parts = apt_folder / "sources.list.d"
-    for path in (
-        *apt_folder.glob("sources.list"),
-        *sorted([*parts.glob("*.list"), *parts.glob("*.sources")]),
-    ):
+    extra = sorted([*parts.glob("*.list"), *parts.glob("*.sources")])
+    for path in [*apt_folder.glob("sources.list"), *extra]:
         for source in _stanzas(path):
             signer = source.get("signed-by", "debian-archive")
             if "deb" not in source.get("types", "").split() or source.get("enabled") == "no":
                 continue
             if "main" not in source.get("components", "").split() or "debian-archive" not in signer:
                 continue
-            for url in _expand(source.get("uris", "").split()):
-                yield from ((url, s) for s in source.get("suites", "").split() if _SUITE.fullmatch(s))
+            suites = filter(_SUITE.fullmatch, source.get("suites", "").split())
+            yield from product(_expand(source.get("uris", "").split()), suites)
 
 
 def _stanzas(path: Path) -> Iterator[dict[str, str]]:
@@ -66,14 +65,15 @@ def _stanzas(path: Path) -> Iterator[dict[str, str]]:
         return
     for line in lines:
         if match := re.match(r"\s*(deb)\s+(?:\[([^]]*)\]\s*)?(\S+)\s+(\S+)\s+([^#]*)", line):
-            options = dict(option.partition("=")[::2] for option in (match[2] or "").split())
+            options = dict(re.findall(r"([^\s=]+)=?(\S*)", match[2] or ""))
             yield options | {"types": match[1], "uris": match[3], "suites": match[4], "components": match[5]}
 
 
 def _expand(urls: list[str]) -> Iterator[str]:
     """Cloud images name a file that lists the mirrors."""
     for url in urls:
-        if url.startswith("mirror+file:") and os.access(path := url.removeprefix("mirror+file:"), os.R_OK):
+        scheme, _, path = url.partition(":")
+        if scheme == "mirror+file" and os.access(path, os.R_OK):
             yield from re.findall(r"^https?://\S+", Path(path).read_text(encoding="utf-8"), re.MULTILINE)
         elif url.startswith(("http://", "https://", "file:")):
             yield url

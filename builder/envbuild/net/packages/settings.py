@@ -14,6 +14,7 @@ from envbuild.base.errors import UsageError
 from envbuild.base.uv import run_uv
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
+_NO_INDEXES = dict.fromkeys(("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"), "")
 
 
 @dataclass(frozen=True)
@@ -32,30 +33,27 @@ def torch_index(build: str) -> str:
     return f"{base.rstrip('/')}/{build}"
 
 
+def host_of(url: str) -> str:
+    """With the port, and without the login."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
 def pip_settings() -> dict[str, str]:
     """pip's options for `install`, with its order of precedence."""
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
-    system = [
-        Path(folder, "pip/pip.conf") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
-    ]
-    user = [Path("~/.pip/pip.conf").expanduser(), home / "pip/pip.conf"]
     named = os.environ.get("PIP_CONFIG_FILE", "")
-    paths: list[Path | str] = [
-        *system,
-        "/etc/pip.conf",
-        *([] if os.path.exists(named) else user),
-        f"{sys.prefix}/pip.conf",
-        named,
-    ]
+    system = os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
+    paths = [*(Path(folder, "pip/pip.conf") for folder in system), Path("/etc/pip.conf")]
+    if not os.path.exists(named):
+        paths += [Path("~/.pip/pip.conf").expanduser(), _config_home() / "pip/pip.conf"]
+    paths += [Path(sys.prefix, "pip.conf"), Path(named)]
     parser = configparser.RawConfigParser()
     try:
         parser.read([] if named == os.devnull else paths, encoding="utf-8-sig")
     except (configparser.Error, UnicodeDecodeError) as error:
         source = getattr(error, "source", "a pip.conf")
         raise UsageError(f"pip's settings in {source} cannot be read.", "Correct that file.") from None
-    pairs = [
-        pair for name in ("global", "install") if parser.has_section(name) for pair in parser.items(name)
-    ]
+    sections = filter(parser.has_section, ("global", "install"))
+    pairs = [pair for section in sections for pair in parser.items(section)]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_") and value]
     return {name.lower().replace("_", "-"): value for name, value in pairs}
 
@@ -69,7 +67,8 @@ def connection_settings(pip: dict[str, str]) -> dict[str, str]:
         "HTTPS_PROXY": pip.get("proxy"),
         "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
     }
-    return {name: value for name, found in variables.items() if (value := os.environ.get(name) or found)}
+    chosen = {name: os.environ.get(name) or value for name, value in variables.items()}
+    return {name: value for name, value in chosen.items() if value}
 
 
 def index_settings() -> IndexSettings:
@@ -81,11 +80,13 @@ def index_settings() -> IndexSettings:
     if pip_links := [os.path.expanduser(link) for link in pip.get("find-links", "").split()]:
         # pip passes over a missing folder, where uv would stop.
         find_links += [link for link in pip_links if "://" in link or os.path.exists(link)]
-        for_uv |= {"UV_FIND_LINKS": ",".join(find_links)} if find_links else {}
+        if find_links:
+            for_uv["UV_FIND_LINKS"] = ",".join(find_links)
 
     tables = _uv_index_tables()
     if pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
-        indexes, flags = [], ["--no-index"]
+        indexes = []
+        flags.append("--no-index")
     elif indexes and not tables and indexes == _ask_uv("--no-config", env=_NO_INDEXES)[1]:
         extra = pip.get("extra-index-url", "").split()
         indexes = [*extra, pip.get("index-url") or indexes[0]]
@@ -98,14 +99,9 @@ def index_settings() -> IndexSettings:
     logged_in: list[str] = []
     for url in indexes:
         table = by_url.get(url.rstrip("/"), {})
-        (find_links if table.get("format") == "flat" else logged_in).append(
-            _with_login(url, table.get("name"))
-        )
+        urls = find_links if table.get("format") == "flat" else logged_in
+        urls.append(_with_login(url, table.get("name")))
     return IndexSettings(tuple(dict.fromkeys(find_links)), tuple(logged_in), for_uv, tuple(flags))
-
-
-_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
-_NO_INDEXES = dict.fromkeys(_INDEX_VARIABLES, "")
 
 
 def _ask_uv(*flags: str, env: dict[str, str] | None = None) -> tuple[list[str], list[str]]:
@@ -123,14 +119,11 @@ def _ask_uv(*flags: str, env: dict[str, str] | None = None) -> tuple[list[str], 
 
 def _uv_index_tables() -> list[dict[str, Any]]:
     """Index names and formats, which uv does not print. uv has already accepted these files."""
-    words = " ".join(os.environ.get(name, "") for name in _INDEX_VARIABLES[:2]).split()
-    tables = [
-        match.groupdict() for word in words if (match := re.match(r"(?P<name>[\w.-]+)=(?P<url>.+)", word))
-    ]
+    words = f"{os.environ.get('UV_INDEX', '')} {os.environ.get('UV_DEFAULT_INDEX', '')}"
+    tables = [match.groupdict() for match in re.finditer(r"(?<!\S)(?P<name>[\w.-]+)=(?P<url>\S+)", words)]
     here = Path.cwd()
     paths = [folder / name for folder in (here, *here.parents) for name in ("uv.toml", "pyproject.toml")]
-    paths += [Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "uv/uv.toml"]
-    paths += [Path("/etc/uv/uv.toml")]
+    paths += [_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")]
     if named := os.environ.get("UV_CONFIG_FILE"):
         paths = [Path(named)]
     for path in paths:
@@ -138,10 +131,14 @@ def _uv_index_tables() -> list[dict[str, Any]]:
             data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError):
             continue
-        tables += (data.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else data).get(
-            "index", []
-        )
+        if path.name == "pyproject.toml":
+            data = data.get("tool", {}).get("uv", {})
+        tables += data.get("index", [])
     return [table for table in tables if not table.get("explicit")]
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
 
 
 def _with_login(url: str, name: str | None) -> str:
@@ -151,4 +148,4 @@ def _with_login(url: str, name: str | None) -> str:
     if not (name and (user or password) and parts.netloc):
         return url
     login = f"{quote(user, safe='')}:{quote(password, safe='')}"
-    return parts._replace(netloc=f"{login}@{parts.netloc.rpartition('@')[2]}").geturl()
+    return parts._replace(netloc=f"{login}@{host_of(url)}").geturl()

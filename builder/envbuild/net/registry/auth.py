@@ -13,8 +13,8 @@ from envbuild.base.errors import EnvbuildError
 from envbuild.net.registry.logins import Login, find_login
 
 Scopes = tuple[str, ...]
-Ask = Callable[[str, Mapping[str, str], bytes | None], Mapping[str, Any] | None]
-"""Sends headers, and perhaps a form, to a token service. Gives its answer, or None if it refuses."""
+Ask = Callable[[str, str | None, bytes | None], Mapping[str, Any] | None]
+"""Sends a login or a form to a token service. Gives its answer, or None if it refuses."""
 
 _DEFAULT_LIFETIME = 60
 
@@ -50,13 +50,11 @@ class Authorizer:
             if used != current:  # Another thread has seen to it.
                 return
             self._tokens.pop(scopes, None)
-            self._login = find_login(self._host)
-            self._secrets += [self._login.password, self._login.identity_token]
-            self._secrets.append((self._basic() or "").removeprefix("Basic "))
+            self._read_login()
             if bearer := re.search(r"(?:^|,)\s*bearer\s+(.*)", challenge, re.IGNORECASE):
                 pairs = (item.partition("=") for item in parse_http_list(bearer[1]))
-                fields = {key.strip().lower(): value.strip().strip('"') for key, _, value in pairs}
-                self._scheme, self._challenge = "bearer", fields
+                self._challenge = {key.strip().lower(): value.strip().strip('"') for key, _, value in pairs}
+                self._scheme = "bearer"
             elif not self._scheme:
                 self._scheme = "basic"
 
@@ -77,6 +75,14 @@ class Authorizer:
             text = text.replace(secret, "***")
         return text
 
+    def _read_login(self) -> bool:
+        """Whether it has changed."""
+        before = self._login
+        self._login = find_login(self._host)
+        encoded = (self._basic() or "").removeprefix("Basic ")
+        self._secrets += [self._login.password, self._login.identity_token, encoded]
+        return self._login != before
+
     def _basic(self) -> str | None:
         pair = f"{self._login.user}:{self._login.password}".encode()
         return f"Basic {base64.b64encode(pair).decode()}" if self._login.password else None
@@ -84,12 +90,11 @@ class Authorizer:
     def _new_token(self, scopes: Scopes) -> tuple[str, float]:
         asked = time.time()
         answer = self._request_token(scopes)
-        if answer is None and (login := find_login(self._host)) != self._login:
-            self._login = login
-            self._secrets += [login.password, login.identity_token]
+        if answer is None and self._read_login():
             answer = self._request_token(scopes)
-        token = answer and (answer.get("token") or answer.get("access_token"))
-        if not (answer and isinstance(token, str) and re.fullmatch(r"[!-~]+", token)):
+        answer = answer or {}
+        token = answer.get("token") or answer.get("access_token")
+        if not (isinstance(token, str) and re.fullmatch(r"[!-~]+", token)):
             raise self.denial(" and ".join(scope.split(":")[1] for scope in scopes))
         self._secrets.append(token)
         lifetime = answer.get("expires_in")
@@ -97,15 +102,19 @@ class Authorizer:
         return f"Bearer {token}", asked + lifetime * 0.75
 
     def _request_token(self, scopes: Scopes) -> Mapping[str, Any] | None:
-        realm, service = self._challenge.get("realm") or "", self._challenge.get("service")
+        realm = self._challenge.get("realm", "")
+        service = self._challenge.get("service")
         # Some registries have a scope of their own, as ECR Public has "aws".
-        special = [x for x in (self._challenge.get("scope") or "").split() if not x.startswith("repository:")]
+        offered = self._challenge.get("scope", "").split()
+        scopes += tuple(scope for scope in offered if not scope.startswith("repository:"))
         fields = [("service", service)] if service else []
         if refresh := self._login.identity_token:
             fields += [("grant_type", "refresh_token"), ("refresh_token", refresh)]
-            fields += [("client_id", "envbuild"), ("scope", " ".join([*scopes, *special]))]
-            form = {"Content-Type": "application/x-www-form-urlencoded"}
-            return self._ask(realm, form, urlencode(fields).encode())
-        query = urlencode([*fields, *(("scope", scope) for scope in (*scopes, *special))])
-        headers = {"Authorization": basic} if (basic := self._basic()) else {}
-        return self._ask(f"{realm}{'&' if '?' in realm else '?'}{query}", headers, None)
+            fields += [("client_id", "envbuild"), ("scope", " ".join(scopes))]
+            return self._ask(realm, None, urlencode(fields).encode())
+        fields += [("scope", scope) for scope in scopes]
+        return self._ask(with_query(realm, urlencode(fields)), self._basic(), None)
+
+
+def with_query(url: str, query: str) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{query}"

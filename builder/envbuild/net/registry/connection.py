@@ -1,11 +1,13 @@
 """HTTP to one repository: its scheme, certificates, login, redirects and refusals."""
 
 import json
+import os
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -13,7 +15,15 @@ import requests
 from envbuild.base import cancellation
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
-from envbuild.net.http import TIMEOUT, Http, Missing, Transient, Unavailable, retry_after
+from envbuild.net.http import (
+    TIMEOUT,
+    UNKNOWN_CERTIFICATE,
+    Client,
+    Missing,
+    Transient,
+    Unavailable,
+    retry_after,
+)
 from envbuild.net.registry.auth import Authorizer, Scopes
 from envbuild.net.registry.logins import certificate_files
 from envbuild.oci.reference import DOCKER_HUB, Reference, is_loopback
@@ -23,6 +33,8 @@ MAX_DOCUMENT = 4 << 20
 _UPLOAD_TIMEOUT = (60, 600)  # A registry may read a whole layer again before it answers.
 _MAX_REDIRECTS = 10
 _MAX_CHALLENGES = 3
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+_DIRECT = {"http": "", "https": "", "all": ""}
 _ADMINISTRATOR = "Tell the registry's administrator."
 
 
@@ -38,6 +50,17 @@ class Body:
 
     def __iter__(self) -> Iterator[bytes]:
         return self.pieces()
+
+
+class _Request(NamedTuple):
+    method: str
+    url: str
+    headers: Mapping[str, str] | None = None
+    body: Body | bytes | None = None
+
+
+class _NoTls(Unavailable):
+    """The server speaks plain HTTP."""
 
 
 @dataclass(frozen=True)
@@ -71,41 +94,37 @@ class Reply:
 
     def _resolve(self, target: str) -> str:
         try:
-            _origin(url := urljoin(self.url, target))
+            url = urljoin(self.url, target)
+            _origin(url)
         except ValueError:
             raise EnvbuildError(f"{self.url} points to no valid address.", _ADMINISTRATOR) from None
         return url
 
 
-class Connection(Http):
-    """Takes its proxies, retries and resumed downloads from `Http`."""
-
+class Connection(Client):
     def __init__(self, cache: Cache, reference: Reference, push: bool) -> None:
-        super().__init__(cache)
+        super().__init__(os.environ)
         self.reference = reference
         self._scopes = (f"repository:{reference.repository}:{'pull,push' if push else 'pull'}",)
         self._purpose = f"{'pushing to' if push else 'pulling from'} {reference.repository}"
         self._auth = Authorizer(reference.host, self._ask_for_token)
         self._root = ""
         self._mutex = threading.Lock()
-        self._session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
-        self._use_docker_certificates()
+        self.session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
+        self._use_docker_certificates(cache)
 
-    def url(self, path: str, repository: str | None = None) -> str:
+    def url(self, path: str) -> str:
         with self._mutex:
             self._root = self._root or self._find_root()
-        return f"{self._root}/v2/{repository or self.reference.repository}/{path}"
+        return f"{self._root}/v2/{self.reference.repository}/{path}"
 
-    def call(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str] | None = None,
-        body: bytes | None = None,
-        also: Scopes = (),
-    ) -> Reply:
+    def blob(self, digest: str, size: int, start: int = 0) -> Iterator[bytes]:
+        """Stops soon after `size`, however much the registry would send."""
+        return self.stream(self.url(f"blobs/{digest}"), start, size)
+
+    def call(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Reply:
         """`send`, until it is answered."""
-        return self.retrying(url, lambda: self.send(method, url, headers, body, also))
+        return self.retrying(url, lambda: self.send(method, url, headers, body))
 
     def send(
         self,
@@ -115,7 +134,7 @@ class Connection(Http):
         body: Body | bytes | None = None,
         also: Scopes = (),
     ) -> Reply:
-        return _read(self._authorized(method, url, headers or {}, body, self._scopes + also))
+        return _read(self._authorized(_Request(method, url, headers, body), self._scopes + also))
 
     def refusal(self, reply: Reply, what: str) -> EnvbuildError:
         return EnvbuildError(
@@ -123,92 +142,83 @@ class Connection(Http):
             f"Check that {self.reference.name} exists, and its rules on tags, sizes and quota.",
         )
 
-    def _request(
-        self, method: str, url: str, headers: Mapping[str, str], stream: bool = True
-    ) -> requests.Response:
-        response = self._authorized(method, url, headers, None, self._scopes)
+    def get(self, url: str, headers: Mapping[str, str]) -> requests.Response:
+        response = self._authorized(_Request("GET", url, headers), self._scopes)
         if response.status_code < 300 or response.status_code == 416:
             return response
-        if (reply := _read(response)).status == 404:
-            raise Missing(
-                f"{self.reference.name} has lost {url.rpartition('/')[2]}.", "Push the image again."
-            )
+        reply = _read(response)
+        if reply.status == 404:
+            blob = url.rpartition("/")[2]
+            raise Missing(f"{self.reference.name} has lost {blob}.", "Push the image again.")
         raise self.refusal(reply, "a download")
 
-    def _authorized(
-        self, method: str, url: str, headers: Mapping[str, str], body: Body | bytes | None, scopes: Scopes
-    ) -> requests.Response:
+    def give_up(self, url: str, reason: str, unreachable: bool) -> Unavailable:
+        host = self.reference.host
+        fix = "Check the registry and the network, then run it again. Finished layers are kept."
+        if UNKNOWN_CERTIFICATE in reason:
+            fix = f"Put its authority in ~/.docker/certs.d/{host}/ca.crt, or name it in SSL_CERT_FILE."
+        return Unavailable(f"The registry {host} is not available: {self._auth.scrub(reason)}", fix)
+
+    def _authorized(self, request: _Request, scopes: Scopes) -> requests.Response:
         for _ in range(_MAX_CHALLENGES):
             used = self._auth.header(scopes)
-            response = self._follow(method, url, headers, body, used, self._root)
-            status = response.status_code
-            if status not in (401, 403) or _origin(response.url) != _origin(self._root):
+            response = self._follow(request, used, self._root)
+            if response.status_code not in (401, 403) or _origin(response.url) != _origin(self._root):
                 return response
             reply = _read(response)
-            if status == 403:
+            if reply.status == 403:
                 raise self._auth.denial(f"{self._purpose} ({self._reason(reply)})")
             self._auth.refused(scopes, used, reply.headers.get("WWW-Authenticate", ""))
         raise self._auth.denial(self._purpose)
 
-    def _ask_for_token(
-        self, url: str, headers: Mapping[str, str], form: bytes | None
-    ) -> Mapping[str, Any] | None:
-        plain = {name: value for name, value in headers.items() if name != "Authorization"}
-        login = headers.get("Authorization")
-        reply = _read(self._follow("POST" if form else "GET", url, plain, form, login, url, bool(form)))
+    def _ask_for_token(self, url: str, login: str | None, form: bytes | None) -> Mapping[str, Any] | None:
+        request = _Request("POST", url, _FORM, form) if form else _Request("GET", url)
+        reply = _read(self._follow(request, login, url, secret_body=bool(form)))
         return reply.json if reply.ok else None
 
     def _follow(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        body: Body | bytes | None,
-        login: str | None,
-        home: str,
-        secret_body: bool = False,
+        self, request: _Request, login: str | None, owner: str, secret_body: bool = False
     ) -> requests.Response:
-        """The login goes to the scheme, host and port of `home`, and nowhere else."""
+        """The login goes to the scheme, host and port of `owner`, and nowhere else."""
         for _ in range(_MAX_REDIRECTS):
-            self._require_tls(url)
-            at_home = _origin(url) == _origin(home)
-            if secret_body and not at_home:
-                raise EnvbuildError(f"{home} redirects a login to another host.", _ADMINISTRATOR)
-            response = self._once_only(method, url, headers, body, login if at_home else None)
-            if (wait := retry_after(response)) is not None:
+            self._require_tls(request.url)
+            same_origin = _origin(request.url) == _origin(owner)
+            if secret_body and not same_origin:
+                raise EnvbuildError(f"{owner} redirects a login to another host.", _ADMINISTRATOR)
+            response = self._exchange(request, login if same_origin else None)
+            wait = retry_after(response)
+            if wait is not None:
                 raise Transient(self._reason(_read(response)), wait)
             if not response.is_redirect:
                 return response
-            url = _read(response).location
+            request = request._replace(url=_read(response).location)
         raise EnvbuildError(f"{self.reference.host} redirects in a circle.", "Check the registry's name.")
 
-    def _once_only(
-        self, method: str, url: str, headers: Mapping[str, str], body: Body | bytes | None, login: str | None
-    ) -> requests.Response:
+    def _exchange(self, request: _Request, login: str | None = None) -> requests.Response:
         cancellation.check()
-        return self._session.request(
-            method,
-            url,
-            headers={**headers, **({"Authorization": login} if login else {})},
-            data=body or None,
-            auth=lambda request: request,  # Keeps requests from putting a netrc login in its place.
-            allow_redirects=False,
-            stream=True,
-            timeout=TIMEOUT if method in ("GET", "HEAD", "POST") else _UPLOAD_TIMEOUT,
-            verify=self._verify,
-            proxies=self._proxies_for(url),
-        )
-
-    def _proxies_for(self, url: str) -> dict[str, str]:
-        if is_loopback(urlsplit(url).hostname or ""):
-            return dict.fromkeys(("http", "https", "all"), "")
-        return {} if requests.utils.should_bypass_proxies(url, None) else dict(self._proxies)
+        try:
+            return self.session.request(
+                request.method,
+                request.url,
+                headers={**(request.headers or {}), "Authorization": login},
+                data=request.body or None,
+                auth=lambda prepared: prepared,  # Keeps requests from putting a netrc login in its place.
+                allow_redirects=False,
+                stream=True,
+                timeout=TIMEOUT if request.method in ("GET", "HEAD", "POST") else _UPLOAD_TIMEOUT,
+                verify=self.authorities or True,
+                proxies=dict(_DIRECT) if _is_local(request.url) else self.proxies(request.url),
+            )
+        except requests.ConnectionError as error:
+            if re.search("WRONG_VERSION_NUMBER|record layer failure", str(error)):
+                fix = f"If you trust the network, write http://{self.reference.name}."
+                raise _NoTls(f"{self.reference.host} does not speak HTTPS.", fix) from None
+            raise
 
     def _require_tls(self, url: str) -> None:
-        parts = urlsplit(url)
-        local = all(is_loopback(urlsplit(each).hostname or "") for each in (url, self._root))
-        plain_will_do = self.reference.plain_http or (local and self._root.startswith("http:"))
-        if parts.scheme != "https" and not (parts.scheme == "http" and plain_will_do):
+        local = _is_local(url) and _is_local(self._root) and self._root.startswith("http:")
+        allowed = ("https", "http") if local or self.reference.plain_http else ("https",)
+        if urlsplit(url).scheme not in allowed:
             raise EnvbuildError(
                 f"{self.reference.host} points to {self._auth.scrub(url)!r}, which is not HTTPS.",
                 "Nothing was sent there. A proxy in front of a registry must set X-Forwarded-Proto.",
@@ -216,48 +226,32 @@ class Connection(Http):
 
     def _find_root(self) -> str:
         host = "registry-1.docker.io" if self.reference.host == DOCKER_HUB else self.reference.host
-        if self.reference.plain_http or not is_loopback(urlsplit(f"//{host}").hostname or ""):
-            return f"{'http' if self.reference.plain_http else 'https'}://{host}"
+        plain, secure = f"http://{host}", f"https://{host}"
 
         def probe() -> str:
             try:
-                _read(self._once_only("GET", f"https://{host}/v2/", {}, None, None))
-            except requests.ConnectionError as error:
-                if _speaks_plain_http(error):
-                    return f"http://{host}"
-                if ":" in host.rpartition("]")[2]:
+                _read(self._exchange(_Request("GET", f"{secure}/v2/")))
+            except _NoTls:
+                return plain
+            except requests.ConnectionError:
+                if urlsplit(secure).port:
                     raise
-                _read(self._once_only("GET", f"http://{host}/v2/", {}, None, None))  # Port 80, then.
-                return f"http://{host}"
-            return f"https://{host}"
+                _read(self._exchange(_Request("GET", f"{plain}/v2/")))  # Port 80, then.
+                return plain
+            return secure
 
-        return self.retrying(f"https://{host}", probe)
+        if self.reference.plain_http:
+            return plain
+        return self.retrying(secure, probe) if _is_local(secure) else secure
 
-    def _use_docker_certificates(self) -> None:
-        host = self.reference.host
-        if extra := certificate_files(host, "*.crt"):
-            usual = Path(
-                self._verify if isinstance(self._verify, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
-            )
-            bundle = self._cache.scratch() / "authorities.pem"
+    def _use_docker_certificates(self, cache: Cache) -> None:
+        if extra := certificate_files(self.reference.host, "*.crt"):
+            usual = Path(self.authorities or requests.utils.DEFAULT_CA_BUNDLE_PATH)
+            bundle = cache.scratch() / "authorities.pem"
             bundle.write_bytes(b"\n".join(path.read_bytes() for path in (usual, *extra) if path.is_file()))
-            self._verify = str(bundle)
-        for client in certificate_files(host, "*.cert")[:1]:
-            self._session.cert = (str(client), str(client.with_suffix(".key")))
-
-    def _pause(self, url: str, error: Exception, failures: int) -> None:
-        host = self.reference.host
-        if _speaks_plain_http(error):
-            fix = f"If you trust the network, write http://{self.reference.name}."
-            raise Unavailable(f"{host} does not speak HTTPS.", fix) from None
-        super()._pause(url, error, failures)
-
-    def _unavailable(self, url: str, reason: str) -> Unavailable:
-        host = self.reference.host
-        fix = "Check the registry and the network, then run it again. Finished layers are kept."
-        if "CERTIFICATE_VERIFY_FAILED" in reason:
-            fix = f"Put its authority in ~/.docker/certs.d/{host}/ca.crt, or name it in SSL_CERT_FILE."
-        return Unavailable(f"The registry {host} is not available: {self._auth.scrub(reason)}", fix)
+            self.authorities = str(bundle)
+        if clients := certificate_files(self.reference.host, "*.cert"):
+            self.session.cert = (str(clients[0]), str(clients[0].with_suffix(".key")))
 
     def _reason(self, reply: Reply) -> str:
         errors = reply.json.get("errors")
@@ -281,5 +275,5 @@ def _origin(url: str) -> tuple[str, str | None, int]:
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def _speaks_plain_http(error: Exception) -> bool:
-    return any(sign in str(error) for sign in ("WRONG_VERSION_NUMBER", "record layer failure"))
+def _is_local(url: str) -> bool:
+    return is_loopback(urlsplit(url).hostname or "")

@@ -1,28 +1,24 @@
 """Bringing layers into the cache. One pass saves, hashes, inflates and unpacks each as it arrives."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
 
-from envbuild.base import cancellation
 from envbuild.base.errors import EnvbuildError
-from envbuild.base.files import chunks, forget
 from envbuild.base.parallel import ahead, workers
 from envbuild.base.progress import Advance, Progress
-from envbuild.net.registry import homes
+from envbuild.net.partial import PartialFile, hashed
+from envbuild.net.registry import mounts
 from envbuild.net.registry.connection import Connection
 from envbuild.net.registry.manifests import CorruptError
 from envbuild.oci.model import Layer
-from envbuild.oci.reading import UNREADABLE, inflated
+from envbuild.oci.reading import UNREADABLE, drain, inflated
 from envbuild.oci.store import LayerStore
 from envbuild.oci.tar import UnsafePathError
 from envbuild.oci.unpack import extract
 
 CONNECTIONS = 6
-_FORGET_EVERY = 32 << 20
 _ATTEMPTS = 2  # The fault may lie in what an earlier run left, or on the way.
 
 
@@ -44,8 +40,7 @@ def check_layers(
 
     def check(layer: Layer) -> None:
         digest = hashlib.sha256()
-        for chunk in _remote(connection, layer, 0, store):
-            digest.update(chunk)
+        for chunk in hashed(connection.blob(layer.digest, layer.size), digest.update):
             advance(len(chunk))
         if f"sha256:{digest.hexdigest()}" != layer.digest:
             raise CorruptError(connection, f"The layer {layer.name}")
@@ -59,22 +54,18 @@ def _download(
     connection: Connection, layer: Layer, store: LayerStore, advance: Advance, unpack: bool
 ) -> None:
     cache = store.cache
-    draft = cache.entry("partial", layer.digest)
-    draft.parent.mkdir(parents=True, exist_ok=True)
     with cache.exclusive(layer.digest):
         if store.has(layer):
             return advance(layer.size)
         for _ in range(_ATTEMPTS):
             tree = cache.scratch() / "tree" if unpack and not store.tree_path(layer).is_dir() else None
-            with draft.open("a+b") as file:
-                digest, diff_id = _receive(connection, layer, store, file, tree, advance)
-                size = file.tell()
-            if (digest, size, diff_id) == (layer.digest, layer.size, layer.diff_id):
-                store.adopt(layer, draft, tree)
-                return homes.remember(cache, connection.reference, layer.digest)
-            draft.unlink()
-            advance(-size)
-            if digest == layer.digest:
+            draft = PartialFile(cache, layer.digest, advance, read_soon=False)
+            diff_id = _receive(connection, layer, draft, tree)
+            if (draft.digest, draft.size, diff_id) == (layer.digest, layer.size, layer.diff_id):
+                store.adopt(layer, draft.path, tree)
+                return mounts.remember(cache, connection.reference, layer.digest)
+            draft.discard()
+            if draft.digest == layer.digest:
                 raise EnvbuildError(
                     f"The layer {layer.name} in {connection.reference.name} does not unpack to what the "
                     "image's config says.",
@@ -83,67 +74,24 @@ def _download(
     raise CorruptError(connection, f"The layer {layer.name}")
 
 
-def _receive(
-    connection: Connection,
-    layer: Layer,
-    store: LayerStore,
-    file: BinaryIO,
-    tree: Path | None,
-    advance: Advance,
-) -> tuple[str, str | None]:
-    """Carries on from the end of `file`. Returns the digest and, if it can be read, the diff id."""
-    packed, unpacked = hashlib.sha256(), hashlib.sha256()
-
-    def rest() -> Iterator[bytes]:
-        for chunk in _remote(connection, layer, file.tell(), store):
-            file.write(chunk)
-            # The blob is not read again soon, so its pages can serve the files that it unpacks to.
-            if file.tell() % _FORGET_EVERY < len(chunk):
-                forget(file)
-            yield chunk
-
-    def blob() -> Iterator[bytes]:
-        file.seek(0)
-        for chunk in _hashed(chain(chunks(file), rest()), packed.update):
-            advance(len(chunk))
-            yield chunk
-
+def _receive(connection: Connection, layer: Layer, draft: PartialFile, tree: Path | None) -> str | None:
+    """Completes the draft. Returns its diff id, if it can be read."""
+    blob = draft.read(connection.blob(layer.digest, layer.size, draft.resumed_at))
+    diff_hash = hashlib.sha256()
     diff_id = unsafe = None
-    with closing(ahead(blob())) as pieces:
+    with closing(blob), closing(ahead(blob)) as pieces:
         try:
             with closing(ahead(inflated(pieces))) as tar:
                 if tree:
-                    extract(_hashed(tar, unpacked.update), tree)
+                    extract(hashed(tar, diff_hash.update), tree)
                 else:
-                    _drain(_hashed(tar, unpacked.update))
-            diff_id = f"sha256:{unpacked.hexdigest()}"
+                    drain(hashed(tar, diff_hash.update))
+            diff_id = f"sha256:{diff_hash.hexdigest()}"
         except UnsafePathError as error:
             unsafe = error
         except UNREADABLE:
             pass
-        _drain(pieces)
-    digest = f"sha256:{packed.hexdigest()}"
-    if unsafe and digest == layer.digest:
+        drain(pieces)
+    if unsafe and draft.digest == layer.digest:
         raise unsafe
-    return digest, diff_id
-
-
-def _remote(connection: Connection, layer: Layer, position: int, store: LayerStore) -> Iterator[bytes]:
-    """Stops soon after the layer's size, however much the registry would send."""
-    if position < layer.size:
-        for chunk in connection.stream(connection.url(f"blobs/{layer.digest}"), position):
-            cancellation.check()
-            yield chunk
-            if (position := position + len(chunk)) > layer.size:
-                return
-
-
-def _hashed(pieces: Iterator[bytes], update: Callable[[bytes], None]) -> Iterator[bytes]:
-    for piece in pieces:
-        update(piece)
-        yield piece
-
-
-def _drain(pieces: Iterator[bytes]) -> None:
-    for _ in pieces:
-        pass
+    return diff_id

@@ -1,7 +1,5 @@
 """Any published image, such as a profile's base: pinning it, and pulling it by its pin."""
 
-from contextlib import closing
-
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import Progress
@@ -15,7 +13,7 @@ from envbuild.oci.store import LayerStore
 
 def resolve(reference: str, architecture: str, cache: Cache) -> str:
     """The digest of the manifest for Linux on `architecture`, such as amd64, behind a tag or an index."""
-    with closing(Connection(cache, Reference.parse(reference), push=False)) as connection:
+    with Connection(cache, Reference.parse(reference), push=False) as connection:
         return _require(connection, architecture).digest
 
 
@@ -30,7 +28,7 @@ def pull_image(
     """The image with this digest from the reference's repository. Once cached, it needs no network."""
     if cached := store.image(digest):
         return cached
-    with closing(Connection(store.cache, Reference.parse(reference).at(digest), push=False)) as connection:
+    with Connection(store.cache, Reference.parse(reference).at(digest), push=False) as connection:
         image = _require(connection, architecture)
         download_layers(connection, image.layers, store, progress, unpack)
     store.keep(image)

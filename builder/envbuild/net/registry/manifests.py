@@ -1,8 +1,6 @@
 """Reading manifests, indexes and configs, in their OCI and Docker forms. Each is checked by its digest."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.net.registry.connection import MAX_DOCUMENT, Connection, Reply
@@ -48,57 +46,46 @@ def put_manifest(connection: Connection, version: str, data: bytes, kind: str = 
 def find_image(connection: Connection, version: str, architecture: str) -> Image | None:
     """The image at a tag or digest, without its layers' content. An index gives its Linux image."""
     name = connection.reference.at(version)
-    with well_formed(f"{name}"):
-        manifest = get_manifest(connection, version)
-        while manifest and "manifests" in (index := json.loads(manifest)):
-            platforms = [(entry.get("platform") or {}, entry["digest"]) for entry in index["manifests"]]
-            fitting = [
-                (platform.get("variant", ""), digest)
-                for platform, digest in platforms
-                if (platform.get("os"), platform.get("architecture")) == ("linux", architecture)
-            ]
+    wrong_platform = EnvbuildError(f"{name} has no image for linux/{architecture}.", "Choose one that has.")
+    try:
+        while True:
+            manifest = get_manifest(connection, version)
+            if manifest is None:
+                return None
+            described = json.loads(manifest)
+            if "manifests" not in described:
+                break
+            fitting = [x for x in described["manifests"] if _fits(x.get("platform") or {}, architecture)]
             if not fitting:
-                raise _wrong_platform(f"{name}", architecture)
-            manifest = get_manifest(connection, _digest(min(fitting, key=lambda pair: pair[0])[1]))
-        if manifest is None:
-            return None
-        described = json.loads(manifest)
+                raise wrong_platform
+            version = _digest(min(fitting, key=lambda entry: entry["platform"].get("variant", "")))
         for layer in described["layers"]:
             if not layer["mediaType"].endswith((".tar+gzip", ".diff.tar.gzip")):
                 fix = "Copy it with gzip layers: skopeo copy --dest-compress-format gzip."
                 raise EnvbuildError(f"{name} has a layer of type {layer['mediaType']!r}.", fix)
-        image = Image.parse(manifest, _config(connection, _digest(described["config"]["digest"])))
+        image = Image.parse(manifest, _config(connection, _digest(described["config"])))
         config = json.loads(image.config)
         if (config["os"], config["architecture"]) != ("linux", architecture):
-            raise _wrong_platform(f"{name}", architecture)
+            raise wrong_platform
         return image
-
-
-@contextmanager
-def well_formed(name: str) -> Iterator[None]:
-    """Around code that takes a registry's JSON apart."""
-    try:
-        yield
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise EnvbuildError(f"{name} is not a valid OCI or Docker image.", "Check the name.") from None
 
 
+def _fits(platform: dict[str, str], architecture: str) -> bool:
+    return (platform.get("os"), platform.get("architecture")) == ("linux", architecture)
+
+
 def _config(connection: Connection, digest: str) -> bytes:
-    data = bytearray()
-    for chunk in connection.stream(connection.url(f"blobs/{digest}")):
-        data += chunk
-        if len(data) > MAX_DOCUMENT:
-            raise ValueError("too large")
-    if digest_of(bytes(data)) != digest:
+    data = b"".join(connection.blob(digest, MAX_DOCUMENT))
+    if len(data) > MAX_DOCUMENT:
+        raise ValueError("too large")
+    if digest_of(data) != digest:
         raise CorruptError(connection, f"The config {digest}")
-    return bytes(data)
+    return data
 
 
-def _digest(text: str) -> str:
-    if not DIGEST.fullmatch(text):
+def _digest(descriptor: dict[str, str]) -> str:
+    if not DIGEST.fullmatch(descriptor["digest"]):
         raise ValueError("not a digest")
-    return text
-
-
-def _wrong_platform(name: str, architecture: str) -> EnvbuildError:
-    return EnvbuildError(f"{name} has no image for linux/{architecture}.", "Choose one that has.")
+    return descriptor["digest"]

@@ -60,7 +60,8 @@ def _referrers(connection: Connection, image: Image) -> list[dict[str, Any]]:
         if not reply.ok:
             return entries or _in_fallback(connection, image)
         entries += _entries(reply.body)
-        if not (url := reply.next_page):
+        url = reply.next_page
+        if not url:
             break
     return entries
 
@@ -70,7 +71,8 @@ def _add_to_fallback(connection: Connection, image: Image, wanted: list[dict[str
     for _ in range(_MAX_ROUNDS):
         entries = _in_fallback(connection, image)
         listed = [entry.get("digest") for entry in entries]
-        if not (new := [entry for entry in wanted if entry["digest"] not in listed]):
+        new = [entry for entry in wanted if entry["digest"] not in listed]
+        if not new:
             return
         index = {"schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": entries + new}
         put_manifest(connection, _fallback_tag(image), canonical_json(index), INDEX_TYPE)

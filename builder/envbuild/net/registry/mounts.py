@@ -12,13 +12,13 @@ def remember(cache: Cache, reference: Reference, digest: str) -> None:
     files.write(_entry(cache, reference, digest), reference.name.encode())
 
 
-def sibling(cache: Cache, reference: Reference, digest: str) -> str | None:
+def source(cache: Cache, reference: Reference, digest: str) -> str | None:
     """Another repository of the same registry that had the blob."""
     try:
-        home = Reference.parse(_entry(cache, reference, digest).read_text("ascii")).repository
+        repository = Reference.parse(_entry(cache, reference, digest).read_text("ascii")).repository
     except (OSError, ValueError, UsageError):
         return None
-    return home if home != reference.repository else None
+    return repository if repository != reference.repository else None
 
 
 def _entry(cache: Cache, reference: Reference, digest: str) -> Path:
