@@ -4,7 +4,7 @@ import math
 import os
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Self, TypeVar
 from urllib.parse import urlsplit
@@ -17,13 +17,14 @@ from requests.adapters import HTTPAdapter
 from envbuild.base import cancellation
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.files import CHUNK, chunks
+from envbuild.oci.pieces import skipping
 
 T = TypeVar("T")
 
 PAUSES = (0.25, 0.5, 1.0, 2.0, 4.0)
 """Seconds between attempts. The count starts again whenever a download gets further."""
 TIMEOUT = (15, 60)
-UNKNOWN_CERTIFICATE = "CERTIFICATE_VERIFY_FAILED"
+BAD_CERTIFICATE = "CERTIFICATE_VERIFY_FAILED"
 _LONGEST_RETRY_AFTER = 60
 _NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
 
@@ -37,20 +38,11 @@ class Unavailable(EnvbuildError):
 
 
 class Transient(requests.RequestException):
-    """Worth another attempt, `after` so many seconds."""
-
-    def __init__(self, reason: str, after: float = 0) -> None:
-        super().__init__(reason)
-        self.after = after
+    """Worth another attempt. Its `response`, if any, may say when."""
 
 
-def retry_after(response: requests.Response) -> int | None:
-    """The seconds that the server asks for before another attempt. None if its answer is final."""
-    status = response.status_code
-    if status not in (408, 429) and (status < 500 or status == 501):
-        return None
-    after = response.headers.get("Retry-After", "")
-    return int(min(float(after), _LONGEST_RETRY_AFTER)) if after.isdecimal() else 0
+def is_transient(status: int) -> bool:
+    return status in (408, 429) or (status >= 500 and status != 501)
 
 
 def local_path(url: str) -> Path | None:
@@ -58,14 +50,6 @@ def local_path(url: str) -> Path | None:
     if parts.scheme in ("http", "https"):
         return None
     return Path(url2pathname(parts.path) if parts.scheme == "file" else url)
-
-
-def skipping(count: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """All but the first `count` bytes."""
-    for piece in pieces:
-        if count < len(piece):
-            yield piece[count:] if count > 0 else piece
-        count -= len(piece)
 
 
 class Client(ABC):
@@ -148,8 +132,11 @@ class Client(ABC):
 
     def _pause(self, url: str, error: Exception, failures: int) -> None:
         """Waits before the next attempt, or gives up."""
-        hopeless = isinstance(error, ValueError) or UNKNOWN_CERTIFICATE in str(error)
+        hopeless = isinstance(error, ValueError) or BAD_CERTIFICATE in str(error)
         if hopeless or failures >= len(PAUSES):
             reason = getattr(error.args[0], "reason", error) if error.args else error
             raise self.give_up(url, str(reason), isinstance(error, requests.ConnectionError)) from None
-        cancellation.sleep(max(PAUSES[failures], getattr(error, "after", 0)))
+        response = getattr(error, "response", None)
+        after = "" if response is None else response.headers.get("Retry-After", "")
+        asked = min(float(after), _LONGEST_RETRY_AFTER) if after.isdecimal() else 0
+        cancellation.sleep(max(PAUSES[failures], asked))

@@ -1,21 +1,15 @@
 """Downloads in the cache's `partial/`, where a later run carries on with them."""
 
 import hashlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from itertools import chain
-from typing import BinaryIO
 
 from envbuild.base.cache import Cache
 from envbuild.base.files import chunks, forget
 from envbuild.base.progress import Advance
+from envbuild.oci.pieces import tapped
 
 _FORGET_EVERY = 32 << 20
-
-
-def hashed(pieces: Iterable[bytes], update: Callable[[bytes], None]) -> Iterator[bytes]:
-    for piece in pieces:
-        update(piece)
-        yield piece
 
 
 class PartialFile:
@@ -38,20 +32,15 @@ class PartialFile:
         """What is here already, then `rest`, which starts at `resumed_at` and is saved as it comes."""
         with self.path.open("a+b") as file:
             file.seek(0)
-            for chunk in chain(chunks(file), self._saved(rest, file)):
+            for chunk in chain(chunks(file), tapped(rest, file.write)):
                 self.hash.update(chunk)
                 self.size += len(chunk)
                 self._advance(len(chunk))
+                # Its pages can then serve the files that it unpacks to.
+                if not self._read_soon and self.size % _FORGET_EVERY < len(chunk):
+                    forget(file)
                 yield chunk
 
     def discard(self) -> None:
         self.path.unlink()
         self._advance(-self.size)
-
-    def _saved(self, rest: Iterable[bytes], file: BinaryIO) -> Iterator[bytes]:
-        for chunk in rest:
-            file.write(chunk)
-            # Its pages can then serve the files that it unpacks to.
-            if not self._read_soon and file.tell() % _FORGET_EVERY < len(chunk):
-                forget(file)
-            yield chunk

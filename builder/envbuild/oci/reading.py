@@ -3,15 +3,13 @@
 import io
 import tarfile
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 from isal import igzip, isal_zlib
 
 from envbuild.base.files import chunks
+from envbuild.oci.pieces import drain
 from envbuild.oci.tar import DIRECTORY, FILE, HARDLINK, SYMLINK, Entry, inside
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 InflateError = cast(type[Exception], isal_zlib.error)
 UNREADABLE = (InflateError, igzip.BadGzipFile, EOFError, tarfile.TarError, ValueError)
@@ -19,11 +17,6 @@ UNREADABLE = (InflateError, igzip.BadGzipFile, EOFError, tarfile.TarError, Value
 
 def inflated(pieces: Iterable[bytes]) -> Iterator[bytes]:
     return chunks(igzip.open(cast(IO[bytes], _Stream(pieces))))
-
-
-def drain(pieces: Iterable[bytes]) -> None:
-    for _ in pieces:
-        pass
 
 
 def entries(pieces: Iterable[bytes]) -> Iterator[tuple[Entry, Iterable[bytes]]]:
@@ -37,9 +30,9 @@ def entries(pieces: Iterable[bytes]) -> Iterator[tuple[Entry, Iterable[bytes]]]:
             if path and kind in (FILE, DIRECTORY, SYMLINK, HARDLINK):
                 target = inside(member.linkname) if kind == HARDLINK else member.linkname
                 size = member.size if kind == FILE else 0
-                holes = member.issparse() and tar.extractfile(member)
+                sparse = tar.extractfile(member) if member.issparse() else None
                 entry = Entry(path, kind, member.mode & 0o7777, size, target, member.uid, member.gid)
-                yield entry, chunks(holes) if holes else stream.take(size)
+                yield entry, chunks(sparse) if sparse else stream.take(size)
 
 
 class _Stream:
@@ -47,18 +40,22 @@ class _Stream:
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
         self._pieces = filter(None, pieces)
-        self._piece, self._start, self._position = b"", 0, 0
+        self._piece = b""
+        self._start = self._position = 0
 
     def take(self, size: int) -> Iterator[bytes]:
         """Less than `size` only at the end."""
-        while size > 0 and (part := self._next(size)):
+        while size > 0:
+            part = self._next(size)
+            if not part:
+                return
             size -= len(part)
             yield part
 
     def read(self, size: int) -> bytes:
         return b"".join(self.take(size))
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: bytearray | memoryview) -> int:
         view = memoryview(buffer)
         part = self._next(len(view))
         view[: len(part)] = part

@@ -18,7 +18,7 @@ _RECORD = struct.Struct("<I32sQQ")
 
 def read_range(file: BinaryIO, offset: int, length: int, step: int = CHUNK) -> Iterator[bytes]:
     file.seek(offset)
-    while length and (chunk := file.read(min(length, step))):
+    while chunk := file.read(min(length, step)):
         length -= len(chunk)
         yield chunk
 
@@ -60,7 +60,9 @@ def read_recipe(path: Path, cache: Cache) -> Iterator[bytes]:
 def _pieces(path: Path, cache: Cache) -> Iterator[bytes]:
     with path.open("rb") as recipe, ExitStack() as stack:
         opened: dict[bytes, BinaryIO] = {}
-        while len(record := recipe.read(_RECORD.size)) == _RECORD.size:
+        while record := recipe.read(_RECORD.size):
+            if len(record) < _RECORD.size:
+                return
             literal, source, offset, length = _RECORD.unpack(record)
             yield recipe.read(literal)
             if length:

@@ -43,7 +43,8 @@ class Reference:
             raise UsageError(f"An image's name has at most {_MAX_NAME} characters before its tag.", _FIX)
 
         first, slash, path = name.partition("/")
-        found = _HOST.fullmatch(host := first.lower())
+        host = first.lower()
+        found = _HOST.fullmatch(host)
         is_host = "." in host or ":" in host or host == "localhost" or scheme.lower().startswith("http")
         if is_host and found and not slash and default_repository:
             path = default_repository

@@ -47,8 +47,8 @@ class LayerStore:
                 writer = LayerWriter(recipe, Tree(folder / "tree") if unpack else None)
                 fill(writer)
                 writer.close()
-            digest, diff_id = (f"sha256:{h.hexdigest()}" for h in (recipe.hash, writer.diff_hash))
-            layer = Layer(name, digest, recipe.size, diff_id)
+            digest = f"sha256:{recipe.hash.hexdigest()}"
+            layer = Layer(name, digest, recipe.size, f"sha256:{writer.diff_hash.hexdigest()}")
             cache.publish(folder / "recipe", self._recipe(layer))
             if writer.tree:
                 cache.publish(writer.tree.root, self.tree_path(layer))
@@ -87,7 +87,8 @@ class LayerStore:
 
     def blob(self, layer: Layer) -> Iterator[bytes]:
         """The layer's gzip file. If the cache is damaged, this fails before the last piece."""
-        digest, held = hashlib.sha256(), b""
+        digest = hashlib.sha256()
+        held = b""
         for chunk in self.unchecked_blob(layer):
             digest.update(chunk)
             if held:
@@ -102,7 +103,8 @@ class LayerStore:
         left = layer.size
         for chunk in self._read(layer):
             cancellation.check()
-            if (left := left - len(chunk)) < 0:
+            left -= len(chunk)
+            if left < 0:
                 break
             yield chunk
         if left:

@@ -93,7 +93,8 @@ class Tree:
 def follow(path: str, link_at: Callable[[str], str | None]) -> str:
     """The path from the image's root, with every link followed as it would be in there."""
     done: list[str] = []
-    rest, followed = path.split("/")[::-1], 0
+    rest = path.split("/")[::-1]
+    followed = 0
     while rest:
         name = rest.pop()
         if name == ".." and done:
@@ -101,11 +102,14 @@ def follow(path: str, link_at: Callable[[str], str | None]) -> str:
         elif name == ".." or followed > _MAX_LINKS:
             raise UnsafePathError(path)
         elif name not in ("", "."):
-            if (target := link_at("/".join([*done, name]))) is None:
+            target = link_at("/".join([*done, name]))
+            if target is None:
                 done.append(name)
-            else:
-                done, followed = [] if target.startswith("/") else done, followed + 1
-                rest += target.split("/")[::-1]
+                continue
+            if target.startswith("/"):
+                done.clear()
+            followed += 1
+            rest += target.split("/")[::-1]
     return "/".join(done)
 
 

@@ -1,12 +1,13 @@
 """An image as a folder. Each layer is unpacked once, and roots share its files through hard links."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 from envbuild.base.parallel import ahead, cores, workers
 from envbuild.base.progress import Advance, Progress, ignore
 from envbuild.oci.model import Image, Layer
+from envbuild.oci.pieces import drain, tapped
 from envbuild.oci.reading import UNREADABLE, entries, inflated
 from envbuild.oci.store import LayerStore
 from envbuild.oci.tree import Tree
@@ -30,17 +31,13 @@ def root_of(image: Image, store: LayerStore, progress: Progress) -> Path:
 
 
 def tree_of(layer: Layer, store: LayerStore, advance: Advance = ignore) -> Path:
-    def counted() -> Iterator[bytes]:
-        for chunk in store.blob(layer):
-            advance(len(chunk))
-            yield chunk
-
     path = store.tree_path(layer)
     with store.cache.exclusive(layer.diff_id):
         if not path.is_dir():
             draft = store.cache.scratch() / "tree"
             try:
-                with closing(ahead(inflated(counted()))) as tar:
+                blob = tapped(store.blob(layer), lambda chunk: advance(len(chunk)))
+                with closing(ahead(inflated(blob))) as tar:
                     extract(tar, draft)
             except UNREADABLE:
                 raise store.discard(layer) from None
@@ -49,8 +46,8 @@ def tree_of(layer: Layer, store: LayerStore, advance: Advance = ignore) -> Path:
 
 
 def extract(tar: Iterable[bytes], folder: Path) -> None:
-    tree, pieces = Tree(folder), iter(tar)
+    tree = Tree(folder)
+    pieces = iter(tar)
     for entry, content in entries(pieces):
         tree.add(entry, content)
-    for _ in pieces:  # Checksums are at the very end.
-        pass
+    drain(pieces)  # Checksums are at the very end.

@@ -15,6 +15,7 @@ from zlib_ng import zlib_ng
 from envbuild.base import cancellation
 from envbuild.base.files import CHUNK
 from envbuild.oci import tar
+from envbuild.oci.pieces import drain
 from envbuild.oci.reading import InflateError
 from envbuild.oci.recipe import RecipeWriter, read_range
 from envbuild.oci.tar import DIRECTORY, FILE, SYMLINK, Entry, UnsafePathError
@@ -93,9 +94,8 @@ class LayerWriter:
         if parent not in self._kinds:
             self.directory(parent)
         before = self._kinds.get(entry.path)
-        if self._kinds[parent] != DIRECTORY or (
-            before and (before == DIRECTORY) != (entry.kind == DIRECTORY)
-        ):
+        clashes = before is not None and (before == DIRECTORY) != (entry.kind == DIRECTORY)
+        if clashes or self._kinds[parent] != DIRECTORY:
             raise UnsafePathError(entry.path)
         if before:
             return False
@@ -106,8 +106,7 @@ class LayerWriter:
     def _finish(self, entry: Entry, content: Iterator[bytes]) -> None:
         if self.tree:
             self.tree.add(entry, content)
-        for _ in content:
-            pass
+        drain(content)
         self._write(tar.padding(entry.size))
 
     def _write(self, data: bytes) -> bytes:
@@ -126,13 +125,15 @@ class LayerWriter:
         return b"".join((ended, _GZIP_HEADER, deflated, _gzip_trailer(zlib_ng.crc32(plain), len(plain))))
 
     def _inflate(self, member: Deflated, size: int, copy: list[bytes] | None) -> Iterator[bytes]:
-        inflater, crc = isal_zlib.decompressobj(-15), 0
+        inflater = isal_zlib.decompressobj(-15)
+        crc = 0
         try:
             for compressed in read_range(member.file, member.offset, member.length, CHUNK // 4):
                 cancellation.check()
                 self._recipe.count(compressed)
                 while data := inflater.decompress(compressed, CHUNK):
-                    if (size := size - len(data)) < 0:
+                    size -= len(data)
+                    if size < 0:
                         raise CorruptMemberError("it is larger than it says")
                     crc = zlib_ng.crc32(data, crc)
                     self.diff_hash.update(data)

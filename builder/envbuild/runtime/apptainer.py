@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from envbuild.base.cache import Cache
@@ -30,30 +30,28 @@ class Apptainer(UnpackedRunner):
             raise EnvbuildError("There is no `apptainer` on PATH.", fix)
 
     def enter(self, root: Path, image_env: dict[str, str], job: Job, gpus: bool) -> int:
-        folder = self._cache.scratch()
         # Variables may hold the user's tokens, so they stay off the command line.
         env = {name: value for name, value in os.environ.items() if not name.startswith(INHERITED)}
         visible = {name: env[name] for name in ("CUDA_VISIBLE_DEVICES",) if name in env}
-        env |= prefixed({**image_env, **visible, **job.env})
-        words = [*options(gpus, job.network, job.mounts), f"--workdir={folder}", str(root)]
+        env |= {PREFIX + name: value for name, value in {**image_env, **visible, **job.env}.items()}
+        words = [*options(gpus, job.network, job.mounts), f"--workdir={self._cache.scratch()}", str(root)]
         return run_process(["apptainer", *words, *job.command], job, env)
 
 
 def options(gpus: bool, network: bool = False, mounts: Sequence[Mount] = ()) -> list[str]:
     """What follows `apptainer`. Without `--workdir` too, /tmp would hold only 64 MB."""
     words = ["--silent", "exec", "--containall", "--no-privs", "--no-eval", f"--home={layout.HOME}"]
-    words += [f"--pwd={layout.WORKDIR}", *(["--nv"] if gpus else [])]
+    words.append(f"--pwd={layout.WORKDIR}")
+    if gpus:
+        words.append("--nv")
     if not network:
         words += ["--net", "--network=none", "--hostname=localhost"]
     return [*words, *(f"--mount={_fields(mount)}" for mount in mounts)]
 
 
-def prefixed(variables: Mapping[str, str]) -> dict[str, str]:
-    return {PREFIX + name: value for name, value in variables.items()}
-
-
 def _fields(mount: Mount) -> str:
     """`--mount` takes a row of CSV, so unlike `--bind` it allows commas and colons in paths."""
     fields = ["type=bind", f"source={mount.source}", f"destination={mount.target}"]
-    csv.writer(row := io.StringIO()).writerow(fields if mount.writable else [*fields, "ro"])
+    row = io.StringIO()
+    csv.writer(row).writerow(fields if mount.writable else [*fields, "ro"])
     return row.getvalue().removesuffix("\r\n")

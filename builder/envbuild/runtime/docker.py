@@ -6,7 +6,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 from docker.errors import APIError
@@ -47,11 +47,10 @@ class Docker:
         image = engine.load(built.image, built.tag, self._store, progress) if built.image else built.id
         tty = job.attached and os.isatty(0) and os.isatty(1)
         with docker_errors():
-            container = engine.client.containers.create(
-                image, list(job.command), **self._options(built, job, tty)
-            )
+            options = self._options(built, job, tty)
+            container = engine.client.containers.create(image, list(job.command), **options)
             try:
-                return _converse(container, job, tty)
+                return _start_and_wait(container, job, tty)
             finally:
                 container.remove(force=True)
 
@@ -78,23 +77,22 @@ class Docker:
         return options
 
 
-def _converse(container: Container, job: Job, tty: bool) -> int:
-    stream = container.attach_socket(
-        params={"stdin": int(job.attached), "stdout": 1, "stderr": 1, "stream": 1}
-    )
+def _start_and_wait(container: Container, job: Job, tty: bool) -> int:
+    channels = {"stdin": int(job.attached), "stdout": 1, "stderr": 1, "stream": 1}
+    stream = container.attach_socket(params=channels)
     container.start()
-    with _joined(container, getattr(stream, "_sock", stream), job, tty), closing(stream):
+    stdout, stderr = job.stdout or write_stdout, job.stderr or write_stderr
+    forwarding = _forwarding(container, getattr(stream, "_sock", stream), tty)
+    with forwarding if job.attached else nullcontext(), closing(stream):
         for channel, data in frames_iter(stream, tty):
-            ((job.stderr or write_stderr) if channel == STDERR else (job.stdout or write_stdout))(data)
+            write = stderr if channel == STDERR else stdout
+            write(data)
         return int(container.wait()["StatusCode"])
 
 
 @contextmanager
-def _joined(container: Container, connection: Any, job: Job, tty: bool) -> Iterator[None]:
+def _forwarding(container: Container, connection: Any, tty: bool) -> Iterator[None]:
     """Passes this process's input, Ctrl-C and window size on to the container."""
-    if not job.attached:
-        yield
-        return
 
     def send_input() -> None:
         with suppress(OSError):
@@ -110,22 +108,17 @@ def _joined(container: Container, connection: Any, job: Job, tty: bool) -> Itera
             elif tty:
                 container.resize(*reversed(os.get_terminal_size()))
 
-    import termios
-    import tty as terminal
+    import termios  # Not at the top, since Windows lacks it.
+    from tty import setraw
 
-    modes = termios.tcgetattr(sys.stdin) if tty else None
-    numbers = (
-        (signal.SIGINT, signal.SIGWINCH) if threading.current_thread() is threading.main_thread() else ()
-    )
-    handlers = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
-        if modes:
-            terminal.setraw(sys.stdin)
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGWINCH):
+                previous = signal.signal(number, pass_on)
+                restore.callback(signal.signal, number, previous)
+        if tty:
+            restore.callback(termios.tcsetattr, sys.stdin, termios.TCSADRAIN, termios.tcgetattr(sys.stdin))
+            setraw(sys.stdin)
             pass_on(signal.SIGWINCH)
         threading.Thread(target=send_input, daemon=True).start()
         yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if modes:
-            termios.tcsetattr(sys.stdin, termios.TCSADRAIN, modes)

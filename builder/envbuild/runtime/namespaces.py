@@ -15,10 +15,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-_NEW_NS, _NEW_UTS, _NEW_IPC, _NEW_USER, _NEW_PID, _NEW_NET = (1 << n for n in (17, 26, 27, 28, 29, 30))
-_RDONLY, _NOSUID, _NODEV, _NOEXEC, _REMOUNT, _BIND, _REC, _PRIVATE = (
-    1 << n for n in (0, 1, 2, 3, 5, 12, 14, 18)
-)
+_NEW_ALWAYS = 0x0002_0000 | 0x0800_0000 | 0x1000_0000 | 0x2000_0000  # CLONE_NEWNS, IPC, USER and PID
+_NEW_OFFLINE = 0x0400_0000 | 0x4000_0000  # CLONE_NEWUTS and NET
+_RDONLY, _NOSUID, _NODEV, _NOEXEC = 0x1, 0x2, 0x4, 0x8
+_REMOUNT, _BIND, _REC, _PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _SIOCSIFFLAGS, _IFF_UP, _MNT_DETACH = 0x8914, 1, 2
 _SYS_PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
@@ -40,7 +40,7 @@ def main() -> NoReturn:
 
 def _unshare(uid: int, network: bool) -> None:
     maps = {"setgroups": "deny", "uid_map": f"{uid} {os.geteuid()} 1", "gid_map": f"{uid} {os.getegid()} 1"}
-    _call("unshare", _NEW_USER | _NEW_NS | _NEW_PID | _NEW_IPC | (0 if network else _NEW_NET | _NEW_UTS))
+    _call("unshare", _NEW_ALWAYS if network else _NEW_ALWAYS | _NEW_OFFLINE)
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
@@ -58,9 +58,10 @@ def _supervise(task: Callable[[], object]) -> NoReturn:
         signal.signal(number, lambda *_: None)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: os.kill(child, received))
-    while (ended := os.wait())[0] != child:
-        pass
-    status = os.waitstatus_to_exitcode(ended[1])
+    ended = wait_status = 0
+    while ended != child:
+        ended, wait_status = os.wait()
+    status = os.waitstatus_to_exitcode(wait_status)
     os._exit(128 - status if status < 0 else status)
 
 

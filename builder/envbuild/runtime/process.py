@@ -5,6 +5,7 @@ import selectors
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from envbuild.runtime.job import Job
 
@@ -12,13 +13,12 @@ from envbuild.runtime.job import Job
 def run_process(
     command: Sequence[str], job: Job, env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
 ) -> int:
-    stdin, output = (None, None) if job.attached else (subprocess.DEVNULL, subprocess.PIPE)
+    stdin = None if job.attached else subprocess.DEVNULL
+    output = None if job.attached else subprocess.PIPE
     process = subprocess.Popen(command, env=env, stdin=stdin, stdout=output, stderr=output, pass_fds=pass_fds)
     with process:
         try:
-            if not job.attached:
-                _relay(process, job)
-            status = _wait(process, job)
+            status = _wait_attached(process) if job.attached else _relay(process, job)
         except BaseException:
             process.terminate()
             try:
@@ -39,17 +39,14 @@ def write_stderr(data: bytes) -> None:
     sys.stderr.buffer.flush()
 
 
-def _wait(process: "subprocess.Popen[bytes]", job: Job) -> int:
+def _wait_attached(process: "subprocess.Popen[bytes]") -> int:
     while True:
-        try:
+        # The terminal sends Ctrl-C to the user's command too, which decides what it means.
+        with suppress(KeyboardInterrupt):
             return process.wait()
-        except KeyboardInterrupt:
-            # The terminal sent Ctrl-C to the user's command too, which decides what it means.
-            if not job.attached:
-                raise
 
 
-def _relay(process: "subprocess.Popen[bytes]", job: Job) -> None:
+def _relay(process: "subprocess.Popen[bytes]", job: Job) -> int:
     assert process.stdout and process.stderr
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ, job.stdout or write_stdout)
@@ -60,3 +57,4 @@ def _relay(process: "subprocess.Popen[bytes]", job: Job) -> None:
                     key.data(data)
                 else:
                     selector.unregister(key.fileobj)
+    return process.wait()

@@ -1,6 +1,8 @@
 """A profile with no torch, whose checks pass, fail, hang or eat memory."""
 
+import base64
 import json
+import random
 import subprocess
 from contextlib import contextmanager
 
@@ -13,6 +15,10 @@ SCRIPTS = {
     "greedy.py": "import time\nheld = b'x' * (600 << 20)\ntime.sleep(20)\n",
 }
 PROFILE = f'python = "3.11"\npackages = ["pip"]\nchecks = {json.dumps(list(SCRIPTS))}\n'
+LONG = base64.b64encode(random.Random(0).randbytes(76_800)).decode()
+"""100 kB, the longest argument that every runner must pass on."""
+LONG_GOOD = f"goo[{LONG}]"
+"""A pattern for the script `good`, which matches only if its end arrives."""
 
 
 def smoke(runner, script, *words, **options):

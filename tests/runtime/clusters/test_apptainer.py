@@ -1,5 +1,6 @@
 import pytest
 
+from runtime.clusters.scripted import LONG
 from support.cli import envbuild, envbuild_json
 
 pytestmark = [pytest.mark.fleet, pytest.mark.usefixtures("tools")]
@@ -19,6 +20,10 @@ def test_run_has_the_folder_the_variables_and_the_status(small, project, tmp_pat
     words = ["run", "small", "--runner=apptainer", "-e", f"TEXT={text}", "-v", f"{data}:/data:ro"]
     envbuild(*words, "--", "sh", "-c", script, status=7, env={"OUTSIDE": 1, "APPTAINERENV_OUTSIDE": 1})
     assert (project / "out").read_text() == f"{text}|/home/envbuild|/opt/venv||read\n"
+
+
+def test_a_long_argument_arrives(small):
+    assert envbuild("run", "small", "--runner=apptainer", "--", "printf", "%s", LONG).stdout == LONG
 
 
 def test_scratch_folders_hold_more_than_64_megabytes(small):

@@ -6,7 +6,7 @@ import pytest
 
 from envbuild.model.profile import available
 from runtime.clusters.kube_cluster import NODE
-from runtime.clusters.scripted import attached, ending, slow_job, smoke
+from runtime.clusters.scripted import LONG_GOOD, attached, ending, slow_job, smoke
 from support.cli import envbuild, envbuild_json
 
 pytestmark = [pytest.mark.fleet, pytest.mark.usefixtures("kube")]
@@ -47,6 +47,10 @@ def test_a_check_passes_or_fails():
     assert [check["status"] for check in good["checks"] + bad["checks"]] == ["passed", "failed"]
     assert (bad["outcome"], bad["verdict"], bad["node"]) == ("finished", "failed", NODE)
     assert good["reference"].endswith(f"@{good['image']['digest']}")
+
+
+def test_a_long_argument_arrives():
+    assert [check["status"] for check in smoke("kubernetes", LONG_GOOD)["checks"]] == ["passed"]
 
 
 @pytest.mark.stack

@@ -1,4 +1,4 @@
-"""The site's settings, and the scripts and manifests that follow from them. No cluster is needed."""
+"""The site's settings, and the scripts and Jobs that follow from them. No cluster is needed."""
 
 import json
 import re
@@ -12,9 +12,9 @@ from envbuild import UsageError, load_profile
 from envbuild.api.fleet import render_jobs
 from envbuild.compat.platforms import runs_here
 from envbuild.model.profile import available
-from envbuild.runtime.clusters import manifest
 from envbuild.runtime.clusters import site as sites
 from envbuild.runtime.clusters.cluster import FRAME, unframe
+from envbuild.runtime.clusters.kubernetes_job import job_name
 from support.cli import envbuild, envbuild_json
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -162,7 +162,7 @@ def test_output_is_found_in_a_log_that_holds_everything(text, status):
 
 @given(st.text(), st.integers(1, 99999))
 def test_a_jobs_name_is_a_dns_label(profile, number):
-    assert re.fullmatch(r"[a-z][a-z0-9-]{0,61}[0-9]", manifest.job_name(profile, "0123456789ab", number))
+    assert re.fullmatch(r"[a-z][a-z0-9-]{0,61}[0-9]", job_name(profile, "0123456789ab", number))
 
 
 def test_all_without_a_cluster_ends_with_a_row_for_each_profile_of_this_processor():

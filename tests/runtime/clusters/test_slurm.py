@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runtime.clusters.scripted import attached, ending, slow_job, smoke
+from runtime.clusters.scripted import LONG_GOOD, attached, ending, slow_job, smoke
 from support.cli import envbuild, envbuild_json
 
 pytestmark = [pytest.mark.fleet, pytest.mark.usefixtures("slurm", "small")]
@@ -27,6 +27,12 @@ def test_a_check_passes_or_fails(site, through):
     good, bad = smoke("slurm", "good"), smoke("slurm", "bad", status=1)
     assert [check["status"] for check in good["checks"] + bad["checks"]] == ["passed", "failed"]
     assert (bad["outcome"], bad["verdict"], bad["node"]) == ("finished", "failed", "n1")
+
+
+@pytest.mark.parametrize("through", ["apptainer", "sandbox"])
+def test_a_long_argument_arrives(site, through):
+    site(f'[slurm]\nthrough = "{through}"\n')
+    assert [check["status"] for check in smoke("slurm", LONG_GOOD)["checks"]] == ["passed"]
 
 
 def test_a_gpu_profile_with_no_such_node_is_refused_before_any_build(tmp_path):

@@ -8,7 +8,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPSConnection
 
-from envbuild.net.http import TIMEOUT, Client, Missing, Transient, Unavailable, local_path, retry_after
+from envbuild.net.http import TIMEOUT, Client, Missing, Transient, Unavailable, is_transient, local_path
 from envbuild.net.packages.settings import connection_settings, host_of, pip_settings
 
 _FIX = "Check the network, and the index, proxy and certificate settings of uv or pip. Then run it again."
@@ -57,9 +57,8 @@ class PackageClient(Client):
         if status < 400 or status == 416:
             return response
         response.close()
-        wait = retry_after(response)
-        if wait is not None:
-            raise Transient(f"HTTP {status}", wait)
+        if is_transient(status):
+            raise Transient(f"HTTP {status}", response=response)
         cause = f"{url} answered {status}."
         if status in (404, 410):
             raise Missing(cause)

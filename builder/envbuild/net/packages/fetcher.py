@@ -20,7 +20,8 @@ from envbuild.net.packages import mirrors
 from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.indexes import WheelFinder
 from envbuild.net.packages.settings import IndexSettings, index_settings
-from envbuild.net.partial import PartialFile, hashed
+from envbuild.net.partial import PartialFile
+from envbuild.oci.pieces import drain, tapped
 
 CONNECTIONS = 8
 # Small files wait on round trips, and large ones share the line. So the first go on beside the second,
@@ -99,7 +100,7 @@ class Fetcher:
         draft = self.cache.scratch() / "download"
         digest = hashlib.sha256()
         with draft.open("wb") as out:
-            out.writelines(hashed(self.http.stream(url), digest.update))
+            out.writelines(tapped(self.http.stream(url), digest.update))
         size = draft.stat().st_size
         self.cache.publish(draft, self.cache.file(digest.hexdigest()))
         return digest.hexdigest(), size
@@ -114,8 +115,7 @@ class Fetcher:
     def _download(self, url: str, file: Wheel | Deb, advance: Advance) -> Path:
         draft = PartialFile(self.cache, file.sha256, advance, read_soon=True)
         try:
-            for _ in draft.read(self.http.stream(url, draft.resumed_at, file.size)):
-                pass
+            drain(draft.read(self.http.stream(url, draft.resumed_at, file.size)))
         except (Missing, Unavailable):
             advance(-draft.size)
             if not draft.size:

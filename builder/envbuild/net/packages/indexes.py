@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -19,7 +19,7 @@ class WheelFinder:
     def __init__(self, http: PackageClient, settings: IndexSettings) -> None:
         self._http = http
         self._settings = settings
-        self._flat: dict[str, dict[str, str]] = {}
+        self._flat = cache(lambda page: _by_name(links(http, page)))
         self._mutex = threading.Lock()
 
     def sources(self, wheel: Wheel) -> Iterator[Callable[[], str]]:
@@ -32,9 +32,7 @@ class WheelFinder:
     def _find(self, page: str, name: str) -> str:
         if page in self._settings.find_links:  # One page for all wheels, so it is read once.
             with self._mutex:
-                if page not in self._flat:
-                    self._flat[page] = _by_name(links(self._http, page))
-            listed = self._flat[page]
+                listed = self._flat(page)
         else:
             listed = _by_name(links(self._http, page, name))
         if name not in listed:

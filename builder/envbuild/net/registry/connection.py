@@ -15,15 +15,7 @@ import requests
 from envbuild.base import cancellation
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
-from envbuild.net.http import (
-    TIMEOUT,
-    UNKNOWN_CERTIFICATE,
-    Client,
-    Missing,
-    Transient,
-    Unavailable,
-    retry_after,
-)
+from envbuild.net.http import BAD_CERTIFICATE, TIMEOUT, Client, Missing, Transient, Unavailable, is_transient
 from envbuild.net.registry.auth import Authorizer, Scopes
 from envbuild.net.registry.logins import certificate_files
 from envbuild.oci.reference import DOCKER_HUB, Reference, is_loopback
@@ -52,7 +44,7 @@ class Body:
         return self.pieces()
 
 
-class _Request(NamedTuple):
+class Request(NamedTuple):
     method: str
     url: str
     headers: Mapping[str, str] | None = None
@@ -63,8 +55,7 @@ class _NoTls(Unavailable):
     """The server speaks plain HTTP."""
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -122,19 +113,12 @@ class Connection(Client):
         """Stops soon after `size`, however much the registry would send."""
         return self.stream(self.url(f"blobs/{digest}"), start, size)
 
-    def call(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Reply:
+    def call(self, request: Request) -> Reply:
         """`send`, until it is answered."""
-        return self.retrying(url, lambda: self.send(method, url, headers, body))
+        return self.retrying(request.url, lambda: self.send(request))
 
-    def send(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str] | None = None,
-        body: Body | bytes | None = None,
-        also: Scopes = (),
-    ) -> Reply:
-        return _read(self._authorized(_Request(method, url, headers, body), self._scopes + also))
+    def send(self, request: Request, also: Scopes = ()) -> Reply:
+        return _read(self._authorized(request, self._scopes + also))
 
     def refusal(self, reply: Reply, what: str) -> EnvbuildError:
         return EnvbuildError(
@@ -143,7 +127,7 @@ class Connection(Client):
         )
 
     def get(self, url: str, headers: Mapping[str, str]) -> requests.Response:
-        response = self._authorized(_Request("GET", url, headers), self._scopes)
+        response = self._authorized(Request("GET", url, headers), self._scopes)
         if response.status_code < 300 or response.status_code == 416:
             return response
         reply = _read(response)
@@ -155,11 +139,11 @@ class Connection(Client):
     def give_up(self, url: str, reason: str, unreachable: bool) -> Unavailable:
         host = self.reference.host
         fix = "Check the registry and the network, then run it again. Finished layers are kept."
-        if UNKNOWN_CERTIFICATE in reason:
+        if BAD_CERTIFICATE in reason:
             fix = f"Put its authority in ~/.docker/certs.d/{host}/ca.crt, or name it in SSL_CERT_FILE."
         return Unavailable(f"The registry {host} is not available: {self._auth.scrub(reason)}", fix)
 
-    def _authorized(self, request: _Request, scopes: Scopes) -> requests.Response:
+    def _authorized(self, request: Request, scopes: Scopes) -> requests.Response:
         for _ in range(_MAX_CHALLENGES):
             used = self._auth.header(scopes)
             response = self._follow(request, used, self._root)
@@ -172,12 +156,12 @@ class Connection(Client):
         raise self._auth.denial(self._purpose)
 
     def _ask_for_token(self, url: str, login: str | None, form: bytes | None) -> Mapping[str, Any] | None:
-        request = _Request("POST", url, _FORM, form) if form else _Request("GET", url)
+        request = Request("POST", url, _FORM, form) if form else Request("GET", url)
         reply = _read(self._follow(request, login, url, secret_body=bool(form)))
         return reply.json if reply.ok else None
 
     def _follow(
-        self, request: _Request, login: str | None, owner: str, secret_body: bool = False
+        self, request: Request, login: str | None, owner: str, secret_body: bool = False
     ) -> requests.Response:
         """The login goes to the scheme, host and port of `owner`, and nowhere else."""
         for _ in range(_MAX_REDIRECTS):
@@ -186,15 +170,14 @@ class Connection(Client):
             if secret_body and not same_origin:
                 raise EnvbuildError(f"{owner} redirects a login to another host.", _ADMINISTRATOR)
             response = self._exchange(request, login if same_origin else None)
-            wait = retry_after(response)
-            if wait is not None:
-                raise Transient(self._reason(_read(response)), wait)
+            if is_transient(response.status_code):
+                raise Transient(self._reason(_read(response)), response=response)
             if not response.is_redirect:
                 return response
             request = request._replace(url=_read(response).location)
         raise EnvbuildError(f"{self.reference.host} redirects in a circle.", "Check the registry's name.")
 
-    def _exchange(self, request: _Request, login: str | None = None) -> requests.Response:
+    def _exchange(self, request: Request, login: str | None = None) -> requests.Response:
         cancellation.check()
         try:
             return self.session.request(
@@ -230,13 +213,13 @@ class Connection(Client):
 
         def probe() -> str:
             try:
-                _read(self._exchange(_Request("GET", f"{secure}/v2/")))
+                _read(self._exchange(Request("GET", f"{secure}/v2/")))
             except _NoTls:
                 return plain
             except requests.ConnectionError:
                 if urlsplit(secure).port:
                     raise
-                _read(self._exchange(_Request("GET", f"{plain}/v2/")))  # Port 80, then.
+                _read(self._exchange(Request("GET", f"{plain}/v2/")))  # Port 80, then.
                 return plain
             return secure
 

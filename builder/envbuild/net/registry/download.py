@@ -8,12 +8,13 @@ from pathlib import Path
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.parallel import ahead, workers
 from envbuild.base.progress import Advance, Progress
-from envbuild.net.partial import PartialFile, hashed
+from envbuild.net.partial import PartialFile
 from envbuild.net.registry import mounts
 from envbuild.net.registry.connection import Connection
 from envbuild.net.registry.manifests import CorruptError
 from envbuild.oci.model import Layer
-from envbuild.oci.reading import UNREADABLE, drain, inflated
+from envbuild.oci.pieces import drain, tapped
+from envbuild.oci.reading import UNREADABLE, inflated
 from envbuild.oci.store import LayerStore
 from envbuild.oci.tar import UnsafePathError
 from envbuild.oci.unpack import extract
@@ -40,7 +41,7 @@ def check_layers(
 
     def check(layer: Layer) -> None:
         digest = hashlib.sha256()
-        for chunk in hashed(connection.blob(layer.digest, layer.size), digest.update):
+        for chunk in tapped(connection.blob(layer.digest, layer.size), digest.update):
             advance(len(chunk))
         if f"sha256:{digest.hexdigest()}" != layer.digest:
             raise CorruptError(connection, f"The layer {layer.name}")
@@ -83,9 +84,9 @@ def _receive(connection: Connection, layer: Layer, draft: PartialFile, tree: Pat
         try:
             with closing(ahead(inflated(pieces))) as tar:
                 if tree:
-                    extract(hashed(tar, diff_hash.update), tree)
+                    extract(tapped(tar, diff_hash.update), tree)
                 else:
-                    drain(hashed(tar, diff_hash.update))
+                    drain(tapped(tar, diff_hash.update))
             diff_id = f"sha256:{diff_hash.hexdigest()}"
         except UnsafePathError as error:
             unsafe = error

@@ -3,7 +3,7 @@
 import json
 
 from envbuild.base.errors import EnvbuildError
-from envbuild.net.registry.connection import MAX_DOCUMENT, Connection, Reply
+from envbuild.net.registry.connection import MAX_DOCUMENT, Connection, Reply, Request
 from envbuild.oci.model import DIGEST, INDEX_TYPE, MANIFEST_TYPE, Image, digest_of
 
 _ACCEPT = {
@@ -24,7 +24,7 @@ class CorruptError(EnvbuildError):
 
 def get_manifest(connection: Connection, version: str) -> bytes | None:
     """None if the repository has no such tag or digest."""
-    reply = connection.call("GET", connection.url(f"manifests/{version}"), _ACCEPT)
+    reply = connection.call(Request("GET", connection.url(f"manifests/{version}"), _ACCEPT))
     if reply.status == 404:
         return None
     if not reply.ok:
@@ -36,7 +36,7 @@ def get_manifest(connection: Connection, version: str) -> bytes | None:
 
 def put_manifest(connection: Connection, version: str, data: bytes, kind: str = MANIFEST_TYPE) -> Reply:
     url = connection.url(f"manifests/{version}")
-    reply = connection.call("PUT", url, {"Content-Type": kind}, data)
+    reply = connection.call(Request("PUT", url, {"Content-Type": kind}, data))
     # Where tags are immutable, even the same content is refused a second time.
     if not reply.ok and get_manifest(connection, version) != data:
         raise connection.refusal(reply, f"the manifest {version}")

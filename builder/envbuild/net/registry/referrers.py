@@ -7,7 +7,7 @@ from typing import Any
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.files import canonical_json
-from envbuild.net.registry.connection import Connection
+from envbuild.net.registry.connection import Connection, Request
 from envbuild.net.registry.manifests import get_manifest, put_manifest
 from envbuild.oci.model import INDEX_TYPE, MANIFEST_TYPE, Image, descriptor, digest_of
 
@@ -56,7 +56,7 @@ def _referrers(connection: Connection, image: Image) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
     url = connection.url(f"referrers/{image.digest}")
     for _ in range(_MAX_PAGES):
-        reply = connection.call("GET", url, {"Accept": INDEX_TYPE})
+        reply = connection.call(Request("GET", url, {"Accept": INDEX_TYPE}))
         if not reply.ok:
             return entries or _in_fallback(connection, image)
         entries += _entries(reply.body)

@@ -11,12 +11,12 @@ from urllib.parse import urlencode
 
 from envbuild.base.parallel import Pool
 from envbuild.base.progress import Advance, Progress, human_size
-from envbuild.net.http import Transient, skipping
+from envbuild.net.http import Transient
 from envbuild.net.registry import mounts
 from envbuild.net.registry.auth import Denied, with_query
-from envbuild.net.registry.connection import Body, Connection, Reply
+from envbuild.net.registry.connection import Body, Connection, Reply, Request
 from envbuild.oci.model import Layer, digest_of
-from envbuild.oci.reading import drain
+from envbuild.oci.pieces import drain, skipping
 from envbuild.oci.store import LayerStore
 
 CONNECTIONS = 8
@@ -119,30 +119,27 @@ class _Upload:
     def _begin(self) -> bool:
         """Opens an upload, unless the repository has the blob or can mount it."""
         connection = self.connection
-        if connection.send("HEAD", connection.url(f"blobs/{self.digest}")).ok:
+        if connection.send(Request("HEAD", connection.url(f"blobs/{self.digest}"))).ok:
             return True
-        reply = self._mount()
-        if reply and reply.status == 201:
+        url = connection.url("blobs/uploads/")
+        reply = None
+        if self.source:
+            mount = Request("POST", with_query(url, urlencode({"mount": self.digest, "from": self.source})))
+            with suppress(Denied):
+                reply = connection.send(mount, also=(f"repository:{self.source}:pull",))
+        if reply is None or not reply.ok:
+            reply = connection.send(Request("POST", url))
+        elif reply.status == 201:
             return True
-        if not (reply and reply.ok):
-            reply = connection.send("POST", connection.url("blobs/uploads/"))
         if not reply.ok:
             raise connection.refusal(reply, "an upload")
         self._location = reply.location
         return False
 
-    def _mount(self) -> Reply | None:
-        if self.source:
-            query = urlencode({"mount": self.digest, "from": self.source})
-            url = self.connection.url(f"blobs/uploads/?{query}")
-            with suppress(Denied):
-                return self.connection.send("POST", url, also=(f"repository:{self.source}:pull",))
-        return None
-
     def _locate(self) -> None:
         """Asks how much arrived. Where a registry cannot say, the blob starts again."""
         if self._location and self.size >= _RESUMABLE_BYTES:
-            reply = self.connection.send("GET", self._location)
+            reply = self.connection.send(Request("GET", self._location))
             # "0-0" stands for nothing as well as for one byte.
             span = re.fullmatch(r"(?:bytes=)?0-([1-9]\d{0,18})", reply.headers.get("Range", ""))
             if reply.ok and span and int(span[1]) < self.size:
@@ -151,14 +148,14 @@ class _Upload:
         self._location, self._offset = "", 0
 
     def _send(self, method: str, url: str, body: Body | None, headers: dict[str, str]) -> Reply:
-        reply = self.connection.send(method, url, _OCTETS | headers, body)
+        reply = self.connection.send(Request(method, url, _OCTETS | headers, body))
         if reply.ok:
             return reply
         self._location = ""
         refusal = self.connection.refusal(reply, f"the blob {self.digest[:19]}")
         if b"DIGEST_INVALID" in reply.body:
             self.check()
-            raise Transient(refusal.cause)
-        if reply.status in (404, 416) or b"BLOB_UPLOAD_INVALID" in reply.body:  # It lost track.
+        # It was damaged on its way, or the registry lost track.
+        if reply.status in (404, 416) or re.search(b"DIGEST_INVALID|BLOB_UPLOAD_INVALID", reply.body):
             raise Transient(refusal.cause)
         raise refusal

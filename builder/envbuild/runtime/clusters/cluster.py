@@ -7,7 +7,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -33,7 +33,7 @@ FRAME = (
 )
 """A shell script that runs its arguments, and marks each line of their standard output."""
 
-_WORDS: dict[Trouble, tuple[str, str]] = {
+_MESSAGES: dict[Trouble, tuple[str, str]] = {
     "unschedulable": ("cannot be scheduled", "Check the site's settings in {config}."),
     "image-pull": ("could not get its image", "Check that nodes reach it, and `pull-secret` in {config}."),
     "out-of-memory": ("ran out of memory", "Raise `memory-gb` in {config}."),
@@ -50,7 +50,7 @@ class JobError(EnvbuildError):
     """The cluster did not see a job through. This says nothing about the image."""
 
     def __init__(self, outcome: Trouble, detail: str, fix: str = "") -> None:
-        what, usual = _WORDS[outcome]
+        what, usual = _MESSAGES[outcome]
         cause = f"The job {what}: {printable(detail).strip().rstrip('.')}."
         super().__init__(cause, fix or usual.format(config=config.path()))
         self.outcome = outcome
@@ -66,6 +66,11 @@ class State:
     """Once ended, what cut it short. While waiting, what to call it if the wait is too long."""
     fix: str = ""
 
+    def __str__(self) -> str:
+        where = f" on {self.node}" if self.node else ""
+        why = f" ({self.detail})" if self.detail else ""
+        return self.phase + where + why
+
 
 class Cluster(ABC):
     """A runner for one profile. Many threads may run jobs; leaving the `with` block cancels them all."""
@@ -76,13 +81,15 @@ class Cluster(ABC):
     site: Site
 
     def __init__(self, profile: Profile, cache: Cache, progress: Progress) -> None:
-        self.profile, self.cache, self._progress = profile, cache, progress
+        self.profile = profile
+        self.cache = cache
+        self._progress = progress
         self.token = os.urandom(6).hex()
         """Marks the jobs of this runner, and no others."""
         self._mutex = threading.Lock()
         self._closed = threading.Event()
         self._submitted = 0
-        self._states: Mapping[str, State] = {}
+        self._states: dict[str, State] = {}
         self._due = self._answered = self._began = 0.0
 
     @abstractmethod
@@ -102,15 +109,17 @@ class Cluster(ABC):
         """The job's id."""
 
     @abstractmethod
-    def _poll(self) -> dict[str, State]:
-        """All our jobs, by id."""
+    def _poll(self, job_ids: Sequence[str]) -> dict[str, State]: ...
 
     @abstractmethod
     def _log(self, job_id: str) -> bytes: ...
 
     @abstractmethod
-    def _cancel(self, job_id: str | None) -> None:
-        """Ends and removes one job, or all ours."""
+    def _cancel(self, job_id: str) -> None: ...
+
+    @abstractmethod
+    def _cancel_all(self) -> None:
+        """Ends and removes all our jobs."""
 
     def gpus(self, node: Node | None) -> int:
         hardware = self.profile.hardware
@@ -123,11 +132,13 @@ class Cluster(ABC):
         with self._turn():
             self._submitted += 1
             job_id = self._submit(built, job, self._submitted)
+            self._states[job_id] = State("waiting")
             self._due = self._answered = self._began = time.monotonic()
         state = self._follow(job_id, job, progress)
         with self._turn():
             if state.trouble:
-                self._cancel(job_id)
+                with suppress(EnvbuildError):  # It may have ended. `_cancel_all` comes after in any case.
+                    self._cancel(job_id)
                 raise JobError(state.trouble, state.detail, state.fix)
             output, rest = unframe(self._log(job_id))
         (job.stderr or write_stderr)(rest)
@@ -135,7 +146,9 @@ class Cluster(ABC):
         return state.status
 
     def _follow(self, job_id: str, job: Job, progress: Progress) -> State:
-        limit, said, started = time.monotonic() + 60 * self.site.wait_minutes, "", False
+        limit = time.monotonic() + 60 * self.site.wait_minutes
+        shown = ""
+        started = False
         while True:
             state = self._state(job_id)
             if state.node and job.placed:
@@ -146,25 +159,25 @@ class Cluster(ABC):
             if not started and time.monotonic() > limit:
                 detail = f"it waited {self.site.wait_minutes:g} minutes ({state.detail or 'no reason given'})"
                 return State("ended", detail=detail, trouble=state.trouble or "unschedulable")
-            news = state.phase + f" on {state.node}" * bool(state.node)
-            news += f" ({state.detail})" * bool(state.detail)
-            if news != said:
-                progress.note(printable(f"{self.profile.name}: job {job_id} is {news}"))
-                said = news
+            if str(state) != shown:
+                shown = str(state)
+                progress.note(printable(f"{self.profile.name}: job {job_id} is {shown}"))
             self._closed.wait(0.5)
 
     def _state(self, job_id: str) -> State:
         """One question to the scheduler serves all jobs, and it is asked less often as time goes by."""
         with self._turn():
-            if (now := time.monotonic()) >= self._due:
+            now = time.monotonic()
+            if now >= self._due:
+                unfinished = [name for name, state in self._states.items() if state.phase != "ended"]
                 try:
-                    self._states, self._answered = self._poll(), now
+                    self._states |= self._poll(unfinished)
+                    self._answered = now
                 except EnvbuildError:
                     if now - self._answered > _OUTAGE_SECONDS:
                         raise
-                    self._states = {job_id: State("waiting"), **self._states}
                 self._due = time.monotonic() + min(1 + (now - self._began) / 20, _SLOWEST_POLL_SECONDS)
-            return self._states.get(job_id, State("waiting"))
+            return self._states[job_id]
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -182,11 +195,15 @@ class Cluster(ABC):
         with self._mutex:  # A submission that is under way ends first.
             try:
                 if self._submitted:
-                    self._cancel(None)
+                    self._cancel_all()
             except EnvbuildError as error:
-                self._progress.note(
-                    f"Jobs marked {self.token} may be left until their time limit. {error.cause}"
-                )
+                left = f"Jobs marked {self.token} may be left until their time limit."
+                self._progress.note(f"{left} {error.cause}")
+
+
+def framed(command: Sequence[str]) -> list[str]:
+    """The words stay apart, since the kernel limits the length of each."""
+    return ["/bin/sh", "-c", FRAME, "sh", *command]
 
 
 def unframe(log: bytes) -> tuple[bytes, bytes]:
@@ -194,8 +211,10 @@ def unframe(log: bytes) -> tuple[bytes, bytes]:
     output, rest = bytearray(), bytearray()
     for line in log.split(b"\n"):
         other, marked, own = line.partition(_MARK)
-        output += own + b"\n" if marked else b""
-        rest += other + b"\n" if other else b""
+        if marked:
+            output += own + b"\n"
+        if other:
+            rest += other + b"\n"
     return bytes(output), bytes(rest)
 
 

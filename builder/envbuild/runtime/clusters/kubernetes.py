@@ -2,18 +2,20 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from envbuild.base import config
 from envbuild.base.cache import Cache
-from envbuild.base.errors import EnvbuildError, UsageError
+from envbuild.base.errors import UsageError
 from envbuild.base.progress import Progress
 from envbuild.image.built import Built
 from envbuild.image.plan import Plan
 from envbuild.model.profile import Profile
-from envbuild.runtime.clusters import manifest, site
+from envbuild.runtime.clusters import kubernetes_job, site
 from envbuild.runtime.clusters.cluster import Cluster, JobError, Refused, State, Trouble, call
+from envbuild.runtime.clusters.kubernetes_job import CONTAINER, GPU, RUN_LABEL
 from envbuild.runtime.job import Job, Node
 
 Object = dict[str, Any]
@@ -30,10 +32,8 @@ class Kubernetes(Cluster):
     def __init__(self, profile: Profile, cache: Cache, progress: Progress) -> None:
         super().__init__(profile, cache, progress)
         self.site = site.load(site.KubernetesSite, self.name, profile)
-        self._ours = f"--selector={manifest.RUN_LABEL}={self.token}"
-        self._names: list[str] = []
+        self._ours = f"--selector={RUN_LABEL}={self.token}"
         self._pods: dict[str, Object] = {}
-        self._ended: dict[str, State] = {}
 
     def check(self) -> None:
         if "KUBERNETES_SERVICE_HOST" not in os.environ:  # Inside a pod, no kubeconfig is needed.
@@ -51,23 +51,25 @@ class Kubernetes(Cluster):
 
     def nodes(self) -> list[Node]:
         hardware = self.profile.hardware
-        wanted, tolerated = manifest.selector(self.site, hardware), manifest.tolerations(self.site, hardware)
+        wanted = kubernetes_job.selector(self.site, hardware)
+        tolerated = kubernetes_job.tolerations(self.site, hardware)
         found, offered = [], set()
         for item in self._get("nodes"):
             labels = item["metadata"].get("labels", {})
-            count = str(item.get("status", {}).get("allocatable", {}).get(manifest.GPU, ""))
+            count = str(item.get("status", {}).get("allocatable", {}).get(GPU, ""))
             gpus = int(count) if count.isdigit() else 0
-            offered |= {f"{gpus} x {labels.get(self.site.gpu_label, 'unlabelled')}"} if gpus else set()
+            if gpus:
+                offered.add(f"{gpus} x {labels.get(self.site.gpu_label, 'unlabelled')}")
             node = Node(item["metadata"]["name"], gpus, unavailable(item, tolerated))
             # A taint of the site's own keeps a node for other work. One of Kubernetes' says that it is down.
-            kept = node.unavailable and "node.kubernetes.io/" not in node.unavailable
-            if wanted.items() <= labels.items() and gpus >= self.gpus(None) and not kept:
+            reserved = node.unavailable != "" and "node.kubernetes.io/" not in node.unavailable
+            if wanted.items() <= labels.items() and gpus >= self.gpus(None) and not reserved:
                 found.append(node)
         if found:
             return found
         detail = f"no node that is open to it has {', '.join(map('='.join, wanted.items()))}"
         if hardware.gpu:
-            detail += f" and {hardware.count} x {manifest.GPU}. "
+            detail += f" and {hardware.count} x {GPU}. "
             detail += f"The cluster's GPUs: {', '.join(sorted(offered)) or 'none'}"
         raise JobError(
             "unschedulable",
@@ -77,29 +79,28 @@ class Kubernetes(Cluster):
         )
 
     def render(self, plan: Plan, image: str, job: Job, number: int) -> str:
-        name, gpus = manifest.job_name(self.profile.name, self.token, number), self.gpus(job.node)
-        described = manifest.manifest(self.site, self.profile, image, job, gpus, name, self.token)
+        gpus = self.gpus(job.node)
+        described = kubernetes_job.describe(self.site, self.profile, image, job, gpus, self.token, number)
         return json.dumps(described, indent=2) + "\n"
 
     def _submit(self, built: Built, job: Job, number: int) -> str:
         assert built.reference, "nodes pull the image from a registry"
+        # `apply` would copy the Job into an annotation, whose size is limited.
         self._kubectl("create", "--filename=-", text=self.render(built.plan, built.reference, job, number))
-        self._names.append(name := manifest.job_name(self.profile.name, self.token, number))
-        return name
+        return kubernetes_job.job_name(self.profile.name, self.token, number)
 
-    def _poll(self) -> dict[str, State]:
+    def _poll(self, job_ids: Sequence[str]) -> dict[str, State]:
         items = self._get("jobs,pods", self._ours)
         jobs = {x["metadata"]["name"]: x for x in items if x["kind"] == "Job"}
         pods = {x["metadata"]["labels"].get("job-name"): x for x in items if x["kind"] == "Pod"}
         self._pods |= pods
         states = {}
-        for name in (name for name in self._names if name not in self._ended):
+        for name in job_ids:
             gone = name in self._pods and name not in pods
             states[name] = state = judge(jobs.get(name), self._pods.get(name), gone)
             if name not in pods or (state.trouble == "lost" and state.phase == "ended"):
                 states[name] = self._from_events(name) or state
-        self._ended |= {name: state for name, state in states.items() if state.phase == "ended"}
-        return states | self._ended
+        return states
 
     def _from_events(self, name: str) -> State | None:
         """Only events tell why a pod was never made, or went between two looks."""
@@ -115,13 +116,12 @@ class Kubernetes(Cluster):
         return None
 
     def _log(self, job_id: str) -> bytes:
-        return self._kubectl("logs", self._pods[job_id]["metadata"]["name"], "-c", manifest.CONTAINER)
+        return self._kubectl("logs", self._pods[job_id]["metadata"]["name"], "-c", CONTAINER)
 
-    def _cancel(self, job_id: str | None) -> None:
-        if job_id:
-            with suppress(EnvbuildError):  # The last call covers all.
-                self._kubectl("delete", "job", job_id, "--wait=false")
-            return
+    def _cancel(self, job_id: str) -> None:
+        self._kubectl("delete", "job", job_id, "--wait=false")
+
+    def _cancel_all(self) -> None:
         self._kubectl("delete", "jobs", self._ours, "--cascade=background", "--wait=false")
         self._kubectl("delete", "pods", self._ours, "--ignore-not-found", "--timeout=30s")
 
@@ -150,8 +150,10 @@ def _tolerates(toleration: dict[str, str], taint: dict[str, str]) -> bool:
 
 def judge(job: Object | None, pod: Object | None, gone: bool = False) -> State:
     """What a Job and its pod come to. A pod that is `gone` is given as it was last seen."""
-    if pod and ((state := _judge_pod(pod)).phase == "ended" or (job and not gone)):
-        return state
+    if pod:
+        state = _judge_pod(pod)
+        if state.phase == "ended" or (job and not gone):
+            return state
     if job is None or gone:
         return State("ended", detail=f"its {'pod' if job else 'Job'} was deleted", trouble="lost")
     if failed := _condition(job, "Failed", "True"):
@@ -161,37 +163,39 @@ def judge(job: Object | None, pod: Object | None, gone: bool = False) -> State:
 
 
 def _judge_pod(pod: Object) -> State:
-    status, node = pod.get("status", {}), pod["spec"].get("nodeName", "")
-    own = [x for x in status.get("containerStatuses") or () if x["name"] == manifest.CONTAINER]
-    container = own[0].get("state", {}) if own else {}
-    ended, waiting = container.get("terminated"), container.get("waiting", {})
+    status = pod.get("status", {})
+    node = pod["spec"].get("nodeName", "")
+    containers = {x["name"]: x.get("state", {}) for x in status.get("containerStatuses") or ()}
+    container = containers.get(CONTAINER, {})
+    ended, waiting = container.get("terminated", {}), container.get("waiting", {})
     reason, message = status.get("reason", ""), status.get("message", "")
 
-    def cut(trouble: Trouble, detail: str) -> State:
-        return State("ended", node, detail + f" (on {node})" * bool(node), trouble=trouble)
+    def cut_short(trouble: Trouble, detail: str) -> State:
+        return State("ended", node, f"{detail} (on {node})" if node else detail, trouble=trouble)
 
-    if ended and ended["exitCode"] == 0:
+    if ended.get("exitCode") == 0:
         return State("ended", node)
-    if ended and ended.get("reason") == "OOMKilled":
-        return cut("out-of-memory", "the kernel killed one of its processes")
+    if ended.get("reason") == "OOMKilled":
+        return cut_short("out-of-memory", "the kernel killed one of its processes")
     if reason == "DeadlineExceeded":
-        return cut("timed-out", message)
+        return cut_short("timed-out", message)
     if reason == "Evicted" and "memory" in message:
-        return cut("out-of-memory", message)
+        return cut_short("out-of-memory", message)
     if disrupted := _condition(pod, "DisruptionTarget", "True"):
-        return cut("preempted", disrupted.get("message") or disrupted.get("reason", ""))
+        return cut_short("preempted", disrupted.get("message") or disrupted.get("reason", ""))
     if reason in ("Evicted", "Preempting", "Terminated", "NodeShutdown"):
-        return cut("preempted", message)
+        return cut_short("preempted", message)
     if pod["metadata"].get("deletionTimestamp"):
-        return cut("lost", "its pod was deleted")
+        return cut_short("lost", "its pod was deleted")
     if waiting.get("reason") in _CANNOT_PULL:
-        return cut("image-pull", waiting.get("message") or waiting["reason"])
-    if (stuck := ended or waiting).get("reason") in _CANNOT_START:
-        return cut("lost", stuck.get("message") or stuck["reason"])
+        return cut_short("image-pull", waiting.get("message") or waiting["reason"])
+    stuck = ended or waiting
+    if stuck.get("reason") in _CANNOT_START:
+        return cut_short("lost", stuck.get("message") or stuck["reason"])
     if ended:
         return State("ended", node, status=ended["exitCode"])
     if status.get("phase") == "Failed":  # The kubelet turned it away.
-        return cut("unschedulable", message or reason)
+        return cut_short("unschedulable", message or reason)
     if "running" in container:
         return State("running", node)
     if node:

@@ -13,7 +13,7 @@ from envbuild.runtime.sandbox import Sandbox
 
 def main(image: str, work: str, gpus: str, *words: str) -> int:
     cut = words.index("--")
-    env = dict(line.partition("=")[::2] for line in words[:cut])
+    env = dict(line.split("=", 1) for line in words[:cut])
     with explained(), Cache(Path(work)) as cache:
         sandbox = Sandbox(cache, ARCHES[platform.machine()])
         return sandbox.enter(Path(image), env, Job(words[cut + 1 :]), gpus == "1" and sandbox.has_gpu)

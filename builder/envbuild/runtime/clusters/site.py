@@ -48,7 +48,7 @@ class KubernetesSite(Site):
 
 
 S = TypeVar("S", bound=Site)
-_CHOICES = {"through": ("apptainer", "sandbox")}
+_THROUGH = ("apptainer", "sandbox")
 _MOST = 1_000_000
 
 
@@ -87,13 +87,14 @@ def _checked(key: str, value: Any, kind: object) -> Any:
     if kind is bool:
         _require(isinstance(value, bool), key, "true or false", "true")
     elif kind in (int, float):
-        number = type(value) in (int, kind) and 0 < value <= _MOST
-        _require(number, key, f"a {'whole ' * (kind is int)}number above 0, and at most {_MOST}", "4")
+        number = "a whole number" if kind is int else "a number"
+        in_range = type(value) in (int, kind) and 0 < value <= _MOST
+        _require(in_range, key, f"{number} above 0, and at most {_MOST}", "4")
     elif kind is str:
         _require(_is_line(value), key, "one line of text", '"name"')
         value = value.strip()
-        if key in _CHOICES and value not in _CHOICES[key]:
-            raise UsageError(f"{key} cannot be {value!r}.", suggest(value, _CHOICES[key]))
+        if key == "through" and value not in _THROUGH:
+            raise UsageError(f"{key} cannot be {value!r}.", suggest(value, _THROUGH))
     elif kind == tuple[str, ...]:
         _require(isinstance(value, list) and all(map(_is_line, value)), key, "a list of lines", '["..."]')
         value = tuple(map(str.strip, value))

@@ -3,19 +3,20 @@
 import os
 import re
 import time
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from envbuild.base import config
 from envbuild.base.cache import Cache
-from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import SILENT, Progress
 from envbuild.image.built import Built
 from envbuild.image.plan import Plan
 from envbuild.model.profile import Profile
 from envbuild.oci.store import LayerStore
 from envbuild.oci.unpack import root_of
-from envbuild.runtime.clusters import batch, site
+from envbuild.runtime.clusters import site, slurm_script
 from envbuild.runtime.clusters.cluster import Cluster, JobError, Refused, State, Trouble, call
 from envbuild.runtime.job import Job, Node
 
@@ -34,7 +35,7 @@ _WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD")
 # Reasons for which a job would wait for ever.
 _HOPELESS = re.compile(r"BadConstraints|Invalid(Account|QOS)|Partition(Config|\w+Limit)|\w+PerJob\w*")
 # What slurmstepd writes to the log. Without cgroups, a job that it kills for memory is only FAILED.
-_LAST_WORDS: dict[str, Trouble] = {
+_STEPD_MESSAGES: dict[str, Trouble] = {
     r"Exceeded job memory limit|Detected \d+ oom.kill": "out-of-memory",
     "DUE TO TIME LIMIT": "timed-out",
     "DUE TO PREEMPTION": "preempted",
@@ -57,7 +58,6 @@ class Slurm(Cluster):
         self._ours = [f"--name={self._job_name}", f"--user={os.getuid()}"]
         self._folder = cache.scratch()  # Before the runner is entered, so that it outlasts the jobs.
         self._logs: dict[str, Path] = {}
-        self._ended: dict[str, State] = {}
         self._silent_since: dict[str, float] = {}
 
     def check(self) -> None:
@@ -69,31 +69,36 @@ class Slurm(Cluster):
         return [node for node, features in found.items() if self._meets_constraint(node, features)]
 
     def render(self, plan: Plan, image: str, job: Job, number: int) -> str:
-        return batch.script(self.site, self._directives(job.node), plan, image, job.command)
+        return slurm_script.script(self.site, self._directives(job.node), plan, image, job.command)
 
     def _directives(self, node: Node | None) -> list[str]:
-        where = node.name if node else ""
-        return batch.directives(self.site, self.profile.hardware, self.gpus(node), self._job_name, where)
+        hardware = self.profile.hardware
+        return slurm_script.directives(self.site, hardware, self.gpus(node), self._job_name, node)
+
+    def _partitions(self) -> set[str]:
+        named = self.site.partition or os.environ.get("SBATCH_PARTITION", "")
+        for option in self.site.options:
+            if option.startswith("--partition="):
+                named = option.removeprefix("--partition=")
+        default = [x[:-1] for x in _slurm("sinfo", "--noheader", "--format=%P").split() if x.endswith("*")]
+        return set(named.split(",") if named else default)
 
     def _candidates(self) -> dict[Node, set[str]]:
         """The partition's nodes that have the processor and the GPUs, with their features."""
         hardware = self.profile.hardware
-        named = os.environ.get("SBATCH_PARTITION", "")
-        for option in (f"--partition={self.site.partition or named}", *self.site.options):
-            named = option.removeprefix("--partition=") if option.startswith("--partition=") else named
-        default = [x[:-1] for x in _slurm("sinfo", "--noheader", "--format=%P").split() if x.endswith("*")]
-        partitions = set(named.split(",") if named else default)
-        kind = batch.gpu_type(self.site, hardware.gpu) if hardware.gpu else ""
+        partitions = self._partitions()
+        kind = slurm_script.gpu_type(self.site, hardware.gpu) if hardware.gpu else ""
         found, offered = {}, set()
         for line in _slurm("scontrol", "--all", "--oneliner", "show", "nodes").splitlines():
             facts = dict(reversed(re.findall(r"(?:^| )(\w+)=(\S*)", line)))
             cards = gres(facts.get("Gres", ""))
             theirs = facts.get("Partitions", "").split(",")
             offered |= {f"{n} x {name or 'untyped'} in {x}" for name, n in cards.items() for x in theirs}
-            count = cards.get(kind, 0) if kind else sum(cards.values())
+            count = cards[kind] if kind else cards.total()
             suits = facts.get("Arch", hardware.arch.name) == hardware.arch.name
             if suits and partitions & set(theirs) and count >= self.gpus(None):
-                down = re.search("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING", state := facts.get("State", ""))
+                state = facts.get("State", "")
+                down = re.search("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING", state)
                 node = Node(facts["NodeName"], count, f"in the state {state}" if down else "")
                 found[node] = set(facts.get("AvailableFeatures", "").split(","))
         if found:
@@ -137,16 +142,17 @@ class Slurm(Cluster):
         places = [f"--chdir={self._folder.absolute()}", f"--output={log}", f"--error={log}"]
         script = self.render(built.plan, str(root), job, number)
         said = self._sbatch(job.node, "--parsable", *places, script=script)
-        if not (ids := re.findall(r"^(\d+)(?:;.*)?$", said, re.MULTILINE)):
+        ids: list[str] = re.findall(r"^(\d+)(?:;.*)?$", said, re.MULTILINE)
+        if not ids:
             raise Refused("sbatch", f"it gave no job id: {said}")
         self._logs[ids[-1]] = self._folder / log
-        return str(ids[-1])
+        return ids[-1]
 
-    def _poll(self) -> dict[str, State]:
+    def _poll(self, job_ids: Sequence[str]) -> dict[str, State]:
         text = _slurm("squeue", "--noheader", "--states=all", "--format=%i|%T|%N|%r", *self._ours)
-        rows = {row[0]: row[1:] for line in text.splitlines() if len(row := line.split("|", 3)) == 4}
+        rows = {row[0]: row[1:] for row in re.findall(r"^(.*?)\|(.*?)\|(.*?)\|(.*)", text, re.MULTILINE)}
         states = {}
-        for job_id in self._logs.keys() - self._ended.keys():
+        for job_id in job_ids:
             state, node, reason = rows.get(job_id, (_FORGOTTEN, "", ""))
             log = self._log(job_id).decode(errors="replace") if state in _ENDED else ""
             states[job_id] = judged = judge(state, node, reason, log)
@@ -155,19 +161,17 @@ class Slurm(Cluster):
                 since = self._silent_since.setdefault(job_id, time.monotonic())
                 if time.monotonic() - since < _FILE_LAG_SECONDS:
                     states[job_id] = State("running", node, "its log has yet to arrive")
-        self._ended |= {job_id: state for job_id, state in states.items() if state.phase == "ended"}
-        return states | self._ended
+        return states
 
     def _log(self, job_id: str) -> bytes:
         with suppress(FileNotFoundError):
             return self._logs[job_id].read_bytes()
         return b""
 
-    def _cancel(self, job_id: str | None) -> None:
-        if job_id:
-            with suppress(EnvbuildError):  # It may have ended. The last call covers all.
-                _slurm("scancel", "--quiet", job_id)
-            return
+    def _cancel(self, job_id: str) -> None:
+        _slurm("scancel", "--quiet", job_id)
+
+    def _cancel_all(self) -> None:
         _slurm("scancel", *self._ours)
         limit = time.monotonic() + _CANCEL_SECONDS
         while _slurm("squeue", "--noheader", *self._ours).strip() and time.monotonic() < limit:
@@ -182,27 +186,27 @@ def judge(state: str, node: str, reason: str, log: str) -> State:
         return State("waiting", detail="" if reason == "None" else reason)
     if state not in _ENDED:
         return State("running", node)
-    said = f"Slurm reports {state}" + f" on {node}" * bool(node)
-    for pattern, trouble in _LAST_WORDS.items():
+    said = f"Slurm reports {state} on {node}" if node else f"Slurm reports {state}"
+    for pattern, trouble in _STEPD_MESSAGES.items():
         if found := re.search(rf"^.*slurmstepd.*({pattern}).*", log, re.MULTILINE):
             return State("ended", node, f"{said} ({found[1].lower()})", trouble=trouble)
     if state in _TROUBLES:
         return State("ended", node, said, trouble=_TROUBLES[state])
-    if missing := re.search(f"{batch.NO_IMAGE} (.*)", log):
+    if missing := re.search(f"{slurm_script.NO_IMAGE} (.*)", log):
         return State("ended", node, f"{node} cannot see {missing[1]}", trouble="image-pull", fix=_SHARE)
-    if statuses := re.findall(rf"^{batch.EXIT} (\d+)$", log, re.MULTILINE):
+    if statuses := re.findall(rf"^{slurm_script.EXIT} (\d+)$", log, re.MULTILINE):
         return State("ended", node, status=int(statuses[-1]))
     if not log:
         return State("ended", node, f"{said}, and there is no log", trouble="lost", fix=_SHARE)
     return State("ended", node, f"{said}. Its log ends: {log[-500:]}", trouble="lost")
 
 
-def gres(text: str) -> dict[str, int]:
+def gres(text: str) -> Counter[str]:
     """The GPUs by type in a node's `gpu:t4:2(S:0,1),gpu:1`."""
-    cards: dict[str, int] = {}
+    cards: Counter[str] = Counter()
     for item in re.sub(r"\([^)]*\)", "", text).split(","):
         if found := re.fullmatch(r"gpu(?::(?!no_consume)([^:]+))?(?::no_consume)?:(\d+)", item):
-            cards[found[1] or ""] = cards.get(found[1] or "", 0) + int(found[2])
+            cards[found[1] or ""] += int(found[2])
     return cards
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from envbuild.model import layout
 from envbuild.model.profile import Hardware, Profile
-from envbuild.runtime.clusters.cluster import FRAME
+from envbuild.runtime.clusters.cluster import framed
 from envbuild.runtime.clusters.site import KubernetesSite
 from envbuild.runtime.job import Job
 
@@ -27,11 +27,12 @@ def job_name(profile: str, token: str, number: int) -> str:
 
 def selector(site: KubernetesSite, hardware: Hardware) -> dict[str, str]:
     labels = {"kubernetes.io/os": "linux", "kubernetes.io/arch": hardware.arch.debian}
-    if (gpu := hardware.gpu) and gpu.name in site.gpus:
+    gpu = hardware.gpu
+    if gpu and gpu.name in site.gpus:
         labels[site.gpu_label] = site.gpus[gpu.name]
     elif gpu:  # As NVIDIA's GPU Feature Discovery labels them.
-        labels |= {f"{GPU}.compute.major": str(gpu.capability[0])}
-        labels |= {f"{GPU}.compute.minor": str(gpu.capability[1])}
+        labels[f"{GPU}.compute.major"] = str(gpu.capability[0])
+        labels[f"{GPU}.compute.minor"] = str(gpu.capability[1])
     if hardware.cpu == "xeon":
         labels |= _XEON
     return {name: value for name, value in (labels | dict(site.node_selector)).items() if value}
@@ -40,7 +41,8 @@ def selector(site: KubernetesSite, hardware: Hardware) -> dict[str, str]:
 def tolerations(site: KubernetesSite, hardware: Hardware) -> list[dict[str, str]]:
     """The site writes them as `kubectl taint` does: KEY[=VALUE][:EFFECT]."""
     implied = [f"{GPU}:NoSchedule"] if hardware.gpu else []
-    implied += ["kubernetes.io/arch=arm64:NoSchedule"] if hardware.cpu == "arm64" else []
+    if hardware.cpu == "arm64":
+        implied.append("kubernetes.io/arch=arm64:NoSchedule")
     found = []
     for text in (*implied, *site.tolerations):
         pair, _, effect = text.partition(":")
@@ -50,20 +52,18 @@ def tolerations(site: KubernetesSite, hardware: Hardware) -> list[dict[str, str]
     return found
 
 
-def manifest(
-    site: KubernetesSite, profile: Profile, image: str, job: Job, gpus: int, name: str, token: str
+def describe(
+    site: KubernetesSite, profile: Profile, image: str, job: Job, gpus: int, token: str, number: int
 ) -> dict[str, Any]:
     memory = f"{site.megabytes(gpus)}Mi"
     limits = {"memory": memory} | ({GPU: str(gpus)} if gpus else {})
-    # The default /dev/shm of 64 MB is too little for NCCL. Only what is used takes memory.
-    folders = {"shm": "/dev/shm", "tmp": "/tmp"}
     container = {
         "name": CONTAINER,
         "image": image,
         # Kubernetes would expand $(NAME) and $$.
-        "command": [word.replace("$", "$$") for word in ("/bin/sh", "-c", FRAME, "sh", *job.command)],
+        "command": [word.replace("$", "$$") for word in framed(job.command)],
         "resources": {"requests": {"cpu": str(site.cpus), **limits}, "limits": limits},
-        "volumeMounts": [{"name": volume, "mountPath": path} for volume, path in folders.items()],
+        "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}, {"name": "tmp", "mountPath": "/tmp"}],
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     pod: dict[str, Any] = {
@@ -81,6 +81,7 @@ def manifest(
         "tolerations": tolerations(site, profile.hardware),
         "containers": [container],
         "volumes": [
+            # The default /dev/shm of 64 MB is too little for NCCL. Only what is used takes memory.
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": memory}},
             {"name": "tmp", "emptyDir": {}},
         ],
@@ -98,7 +99,7 @@ def manifest(
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": {"name": name, **namespace, "labels": labels},
+        "metadata": {"name": job_name(profile.name, token, number), **namespace, "labels": labels},
         "spec": {
             "backoffLimit": 0,
             # With these two, the cluster removes the Job by itself if envbuild is killed.

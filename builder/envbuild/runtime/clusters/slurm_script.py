@@ -9,12 +9,14 @@ from envbuild.compat import Gpu
 from envbuild.image.plan import Plan
 from envbuild.model.profile import Hardware
 from envbuild.runtime import apptainer
-from envbuild.runtime.clusters.cluster import FRAME
+from envbuild.runtime.clusters.cluster import framed
 from envbuild.runtime.clusters.site import SlurmSite
+from envbuild.runtime.job import Node
 
 EXIT = "envbuild-exit"
-"""The log's last word, with the status."""
+"""Starts the log's last line, which has the status."""
 NO_IMAGE = "envbuild: this node cannot see"
+_ON_NODE = "envbuild.runtime.clusters.on_node"
 
 
 def gpu_type(site: SlurmSite, gpu: Gpu) -> str:
@@ -22,8 +24,9 @@ def gpu_type(site: SlurmSite, gpu: Gpu) -> str:
     return site.gpus.get(gpu.name, gpu.name.lower().replace(" ", ""))
 
 
-def directives(site: SlurmSite, hardware: Hardware, gpus: int, name: str, node: str = "") -> list[str]:
+def directives(site: SlurmSite, hardware: Hardware, gpus: int, name: str, node: Node | None) -> list[str]:
     minutes = math.ceil(site.run_minutes)
+    gres = ("gpu", gpu_type(site, hardware.gpu), str(gpus)) if hardware.gpu else ()
     settings = {
         "nodes": 1,
         "ntasks": 1,
@@ -32,11 +35,11 @@ def directives(site: SlurmSite, hardware: Hardware, gpus: int, name: str, node: 
         "time": minutes,
         # Slurm drops the job by itself if envbuild is killed while it waits.
         "deadline": f"now+{minutes + math.ceil(site.wait_minutes) + 5}minutes",
-        "gres": hardware.gpu and ":".join(filter(None, ("gpu", gpu_type(site, hardware.gpu), str(gpus)))),
+        "gres": ":".join(filter(None, gres)),
         "partition": site.partition,
         "account": site.account,
         "constraint": site.constraint,
-        "nodelist": node,
+        "nodelist": node.name if node else "",
     }
     chosen = [f"--{key}={value}" for key, value in settings.items() if value]
     return [*chosen, "--no-requeue", *site.options, f"--job-name={name}"]
@@ -45,24 +48,18 @@ def directives(site: SlurmSite, hardware: Hardware, gpus: int, name: str, node: 
 def script(site: SlurmSite, options: Sequence[str], plan: Plan, root: str, command: Sequence[str]) -> str:
     gpus = bool(plan.profile.hardware.gpu)
     variables = [f"{name}={value}" for name, value in plan.env.items()]
-    inside = shlex.join(["/bin/sh", "-c", FRAME, "sh", *command])
+    inside = shlex.join(framed(command))
     # Slurm names the job's GPUs in this variable.
     visible = '${CUDA_VISIBLE_DEVICES+"%sCUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES"}'
-    ways = {
-        "apptainer": [
-            f"env {shlex.join(apptainer.PREFIX + line for line in variables)} {visible % apptainer.PREFIX}",
-            f'apptainer {shlex.join(apptainer.options(gpus))} --workdir="$work" "$image"',
-            inside,
-        ],
-        "sandbox": [
-            f"{shlex.quote(sys.executable)} -m envbuild.runtime.clusters.on_node"
-            f' "$image" "$work" {int(gpus)}',
-            f"{shlex.join(variables)} {visible % ''} --",
-            inside,
-        ],
-    }
-    start = {name: " \\\n    ".join(parts) for name, parts in ways.items()}
-    either = "if command -v apptainer >/dev/null; then\n  {apptainer}\nelse\n  {sandbox}\nfi".format(**start)
+    in_apptainer = (
+        f"env {shlex.join(apptainer.PREFIX + line for line in variables)} {visible % apptainer.PREFIX} \\\n"
+        f'    apptainer {shlex.join(apptainer.options(gpus))} --workdir="$work" "$image" \\\n    {inside}'
+    )
+    in_sandbox = (
+        f'{shlex.quote(sys.executable)} -m {_ON_NODE} "$image" "$work" {int(gpus)} \\\n'
+        f"    {shlex.join(variables)} {visible % ''} -- \\\n    {inside}"
+    )
+    either = f"if command -v apptainer >/dev/null; then\n  {in_apptainer}\nelse\n  {in_sandbox}\nfi"
     lines = [
         "#!/bin/bash",
         *(f"#SBATCH {_directive(option)}" for option in options),
@@ -73,7 +70,7 @@ def script(site: SlurmSite, options: Sequence[str], plan: Plan, root: str, comma
         f"unset {' '.join(f'${{!{prefix}@}}' for prefix in apptainer.INHERITED)}",
         f"image={shlex.quote(root)}",
         f'[ -d "$image" ] || {{ echo "{NO_IMAGE} $image"; exit 1; }}',
-        start.get(site.through, either),
+        {"apptainer": in_apptainer, "sandbox": in_sandbox}.get(site.through, either),
     ]
     return "\n".join(lines) + "\n"
 
