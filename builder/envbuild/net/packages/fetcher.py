@@ -37,6 +37,7 @@ class Fetcher:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self.http = PackageClient()
+        self._finder = WheelFinder(self.http)
         self._mutex = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -48,10 +49,6 @@ class Fetcher:
     @cached_property
     def settings(self) -> IndexSettings:
         return index_settings()
-
-    @cached_property
-    def _finder(self) -> WheelFinder:
-        return WheelFinder(self.http, self.settings)
 
     @cached_property
     def mirrors(self) -> dict[str, list[str]]:
@@ -109,7 +106,7 @@ class Fetcher:
         """One look-up for each place that may have the file."""
         with self._mutex:  # The first thread reads the settings for all.
             if isinstance(file, Wheel):
-                return self._finder.sources(file)
+                return self._finder.sources(file, self.settings)
             return [partial(str, url) for url in mirrors.deb_urls(file, self.mirrors)]
 
     def _download(self, url: str, file: Wheel | Deb, advance: Advance) -> Path:

@@ -1,7 +1,7 @@
 """Where a locked wheel can be had: find-links, then simple indexes, then PyTorch's."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
 from html.parser import HTMLParser
 from typing import Any
@@ -16,21 +16,20 @@ _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+h
 
 
 class WheelFinder:
-    def __init__(self, http: PackageClient, settings: IndexSettings) -> None:
+    def __init__(self, http: PackageClient) -> None:
         self._http = http
-        self._settings = settings
         self._flat = cache(lambda page: _by_name(links(http, page)))
         self._mutex = threading.Lock()
 
-    def sources(self, wheel: Wheel) -> Iterator[Callable[[], str]]:
+    def sources(self, wheel: Wheel, settings: IndexSettings) -> list[Callable[[], str]]:
         """One look-up for each source. It returns a URL, or raises Missing or Unavailable."""
-        for page in pages(self._settings, wheel.name):
-            yield partial(self._find, page, wheel.file.lower())
-        if self._settings.indexes and wheel.torch_build:
-            yield partial(self._find, f"{torch_index(wheel.torch_build)}/{wheel.name}/", wheel.file.lower())
+        places = pages(settings, wheel.name)
+        if settings.indexes and wheel.torch_build:
+            places.append(f"{torch_index(wheel.torch_build)}/{wheel.name}/")
+        return [partial(self._find, page, wheel.file.lower(), page in settings.find_links) for page in places]
 
-    def _find(self, page: str, name: str) -> str:
-        if page in self._settings.find_links:  # One page for all wheels, so it is read once.
+    def _find(self, page: str, name: str, flat: bool) -> str:
+        if flat:  # One page for all wheels, so it is read once.
             with self._mutex:
                 listed = self._flat(page)
         else:
