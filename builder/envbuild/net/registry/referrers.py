@@ -7,7 +7,7 @@ from typing import Any
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.files import canonical_json
-from envbuild.net.registry.connection import Connection
+from envbuild.net.registry.connection import Connection, Request
 from envbuild.net.registry.manifests import get_manifest, put_manifest
 from envbuild.oci.model import INDEX_TYPE, MANIFEST_TYPE, Image, descriptor, digest_of
 
@@ -56,11 +56,12 @@ def _referrers(connection: Connection, image: Image) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
     url = connection.url(f"referrers/{image.digest}")
     for _ in range(_MAX_PAGES):
-        reply = connection.call("GET", url, {"Accept": INDEX_TYPE})
+        reply = connection.call(Request("GET", url, {"Accept": INDEX_TYPE}))
         if not reply.ok:
             return entries or _in_fallback(connection, image)
         entries += _entries(reply.body)
-        if not (url := reply.next_page):
+        url = reply.next_page
+        if not url:
             break
     return entries
 
@@ -70,7 +71,8 @@ def _add_to_fallback(connection: Connection, image: Image, wanted: list[dict[str
     for _ in range(_MAX_ROUNDS):
         entries = _in_fallback(connection, image)
         listed = [entry.get("digest") for entry in entries]
-        if not (new := [entry for entry in wanted if entry["digest"] not in listed]):
+        new = [entry for entry in wanted if entry["digest"] not in listed]
+        if not new:
             return
         index = {"schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": entries + new}
         put_manifest(connection, _fallback_tag(image), canonical_json(index), INDEX_TYPE)
