@@ -106,7 +106,8 @@ def quick(session: nox.Session) -> None:
     """Lint, types, and the tests that need no torch stack, server or network."""
     lint(session)
     session.run("mypy")
-    session.run("pytest", "-m", "not (stack or server or engine or fleet or gpu)", *session.posargs)
+    chosen = ("-m", "not (stack or server or engine or fleet or gpu)", "--ignore=tests/repository")
+    session.run("pytest", *chosen, *session.posargs)
 
 
 @nox.session

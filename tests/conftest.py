@@ -29,6 +29,7 @@ MARKS_BY_FIXTURE = {
     "t4_python": "stack",
     "dockerd": "engine",
     "tiny": "server",  # It locks against the real index, and builds from Debian's mirror.
+    "_small_project": "server",
     "started": "server",
 }
 

@@ -26,6 +26,8 @@ from support.wheels import make_wheel
 RECORD = Path("images/tiny/image.toml")
 PROFILE = 'python = "3.11"\npackages = ["tiny-tool"]\n'
 
+pytestmark = pytest.mark.server
+
 
 @dataclass
 class Published:

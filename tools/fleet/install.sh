@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what `pytest -m fleet tests/fleet` needs. Run it as root on Debian, with micromamba on PATH.
+# Installs what `pytest -m fleet tests/runtime` needs. Run it as root on Debian, with micromamba on PATH.
 set -euo pipefail
 tools=${ENVBUILD_FLEET_TOOLS:-$(cd "$(dirname "$0")/../.." && pwd)/.nox/fleet-tools}
 

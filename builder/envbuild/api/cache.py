@@ -28,7 +28,7 @@ def cache_usage() -> CacheUsage:
 
 
 def prune_cache(*, everything: bool = False) -> CacheUsage:
-    """Removes what no profile here needs or, with `everything`, all that no running job is using."""
+    """Removes what no profile here needs or, with `everything`, all that no running command is using."""
     with explained(), Cache() as cache:
         before = sizes(cache.root)
         needed = [] if everything else list(available())

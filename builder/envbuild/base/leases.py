@@ -1,4 +1,4 @@
-"""Which cache entries running jobs are using, so that pruning can leave exactly those."""
+"""Which cache entries running commands are using, so that pruning can leave exactly those."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ if not _WINDOWS:
 
 
 class Lease:
-    """A file that lists one job's entries. It is locked for as long as the job's process lives."""
+    """A file that lists one command's entries. It is locked for as long as the command's process lives."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -45,7 +45,7 @@ class Lease:
 
 @contextmanager
 def in_use(root: Path) -> Iterator[set[str]]:
-    """Every leased entry. No job can lease another until the block ends."""
+    """Every leased entry. No command can lease another until the block ends."""
     if _WINDOWS:
         yield set()
         return
@@ -55,7 +55,7 @@ def in_use(root: Path) -> Iterator[set[str]]:
             with suppress(FileNotFoundError), path.open() as file:
                 try:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                    path.unlink()  # Its job was killed.
+                    path.unlink()  # Its command was killed.
                 except BlockingIOError:
                     names.update(file.read().splitlines())
         yield names

@@ -1,4 +1,4 @@
-"""How long jobs tell their caller what is happening."""
+"""How long commands tell their caller what is happening."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ Advance = Callable[[int], None]
 
 
 class Progress:
-    """Shows nothing. Subclass it to follow a job; any thread may call it."""
+    """Shows nothing. Subclass it to follow a command; any thread may call it."""
 
     def note(self, text: str) -> None:
         """One line of news."""
@@ -17,7 +17,7 @@ class Progress:
 
     @contextmanager
     def bar(self, label: str, total_bytes: int) -> Iterator[Advance]:
-        """Work that is counted in bytes. The job calls the result with each amount done."""
+        """Work that is counted in bytes. The command calls the result with each amount done."""
         yield ignore
 
 

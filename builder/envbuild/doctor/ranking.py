@@ -7,7 +7,7 @@ from dataclasses import replace
 from envbuild.doctor.case import Case
 from envbuild.doctor.kinds import binaries, crashes, devices, drift, installs, known, missing, signs, unlisted
 from envbuild.doctor.model import SECOND_SUSPECT, SUSPICION, UNKNOWN, Diagnosis, Lead
-from envbuild.reports.model import Severity
+from envbuild.reports.model import Severity, by_severity
 
 MOST_FINDINGS = 8
 # Of equally good leads, that from the earlier kind wins.
@@ -43,8 +43,7 @@ def diagnose(case: Case, more: Iterable[Lead] = ()) -> list[Diagnosis]:
         if not any(_repeats(lead, better) for better in ranked):
             ranked.append(lead)
     findings = [_finding(lead, _severity(lead, ranked[0])) for lead in ranked]
-    order = ("error", "warning", "note")
-    return sorted(findings, key=lambda finding: order.index(finding.severity))[:MOST_FINDINGS]
+    return sorted(findings, key=by_severity)[:MOST_FINDINGS]
 
 
 def _aside(lead: Lead) -> Lead:

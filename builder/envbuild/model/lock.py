@@ -14,6 +14,10 @@ from envbuild.model.wheel import Wheel
 class DebGoneError(EnvbuildError):
     """A locked Debian file is no longer on any source."""
 
+    def __init__(self, deb: "Deb", cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.deb = deb
+
 
 @dataclass(frozen=True)
 class Deb:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.packages import STACK
@@ -87,7 +87,7 @@ class Report:
     python: str | None = None
 
     @classmethod
-    def parse(cls, text: str | bytes) -> Self:
+    def parse(cls, text: str | bytes) -> "Report":
         try:
             data = json.loads(text)
             if "format" not in data and isinstance(data.get("error"), str):
@@ -100,7 +100,7 @@ class Report:
             raise EnvbuildError(f"The smoke suite's output is not a report: {error}") from error
 
     @classmethod
-    def _from_json(cls, data: Any) -> Self:
+    def _from_json(cls, data: Any) -> "Report":
         packages = _get(data, "packages", dict, {})
         report = cls(
             profile=_get(data, "profile", str, None),

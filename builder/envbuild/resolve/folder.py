@@ -90,7 +90,7 @@ def with_plan(
     except DebGoneError as gone:
         if locked:
             raise
-        session.progress.note(f"{gone.cause.splitlines()[0].rstrip(':')}, so the OS packages are pinned anew")
+        session.progress.note(f"{gone.deb.file} is on no source, so the OS packages are pinned anew")
     second = ensure(session, False, replace(upgrade, system=True))
     return Locked(second.plan, moved + second.moved), work(second.plan)
 

@@ -17,7 +17,7 @@ from envbuild.model.lock import PAYLOAD_NAME
 from envbuild.model.session import Session
 from envbuild.oci.unpack import extract, root_of
 from envbuild.reports import Check, Finding, Report
-from envbuild.reports.model import Verdict
+from envbuild.reports.model import Verdict, by_severity
 
 
 def audit_image(session: Session, built: Built, gpu: compat.Gpu | None = None) -> Report:
@@ -48,7 +48,7 @@ def with_review(suite: Report, plan: Plan, audited: Report | None) -> Report:
         if other:
             causes = {finding.cause for finding in other.findings}
             rest = [finding for finding in report.findings if finding.cause not in causes]
-            findings = sorted((*other.findings, *rest), key=lambda finding: finding.severity != "error")
+            findings = sorted((*other.findings, *rest), key=by_severity)
             report = replace(
                 report,
                 verdict="failed" if other.verdict == "failed" else report.verdict,

@@ -157,14 +157,14 @@ def test_a_kernel_is_told_to_restart_only_if_it_must(needs_a_move, imported, res
 @pytest.mark.parametrize(
     ("call", "restart"),
     [
-        ("cli.main(['install', 'nb.toml', '--here', '--no-check', '--json'])", True),
+        ("main(['install', 'nb.toml', '--here', '--no-check', '--json'])", True),
         ("print(json.dumps(envbuild.install_here('nb.toml', check=False).to_json()))", False),
     ],
 )
 def test_only_the_command_line_cannot_be_the_kernel(needs_a_move, call, restart):
     code = (
         f"import json, site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
-        f"import envbuild; from envbuild import cli; {call}"
+        f"import envbuild; from envbuild.cli.main import main; {call}"
     )
     assert json.loads(needs_a_move.says(code))["restart_needed"] == restart
 

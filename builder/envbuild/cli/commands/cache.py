@@ -11,7 +11,7 @@ from envbuild.cli.outcome import Outcome
 def register(commands: Commands) -> None:
     cache = commands.add("cache", "show the cache, or prune it", _cache)
     cache.add_argument("action", nargs="?", choices=["prune"], help="remove what no profile here needs")
-    cache.add_argument("--all", action="store_true", help="prune all that no running job is using")
+    cache.add_argument("--all", action="store_true", help="prune all that no running command is using")
 
 
 def _cache(arguments: Namespace) -> Outcome:

@@ -63,7 +63,7 @@ class Bytecode:
         self._folder = cache.scratch()
         self._batch: list[tuple[str, bytes]] = []
         self._batch_bytes = 0
-        self._jobs: list[tuple[list[str], Future[Path]]] = []
+        self._batches: list[tuple[list[str], Future[Path]]] = []
 
     @staticmethod
     def wants(path: str, size: int) -> bool:
@@ -77,14 +77,14 @@ class Bytecode:
 
     def wait(self) -> None:
         self.end_batch()
-        for _, job in self._jobs:
-            job.result()
+        for _, future in self._batches:
+            future.result()
 
     def write(self, writer: LayerWriter) -> None:
         self.end_batch()
-        for paths, job in self._jobs:
-            results = marshal.loads(job.result().read_bytes())
-            job.result().unlink()
+        for paths, future in self._batches:
+            results = marshal.loads(future.result().read_bytes())
+            future.result().unlink()
             for path, compiled in zip(paths, results, strict=True):
                 folder, name = posixpath.split(path[1:])
                 if compiled:  # Like pip and uv, pass over templates and other files that are not Python.
@@ -94,14 +94,14 @@ class Bytecode:
         if not self._batch:
             return
         batch = marshal.dumps(self._batch, 2)
-        sources = self._folder / str(len(self._jobs))
+        sources = self._folder / str(len(self._batches))
         sources.write_bytes(batch)
         kept = None
         if self._cache_key:
             key = files.fingerprint(self._cache_key, hashlib.sha256(batch).hexdigest())
             kept = self._cache.entry("bytecode", key)
         paths = [path for path, _ in self._batch]
-        self._jobs.append((paths, self._pool.submit(self._compile, sources, kept)))
+        self._batches.append((paths, self._pool.submit(self._compile, sources, kept)))
         self._batch, self._batch_bytes = [], 0
 
     def _compile(self, sources: Path, kept: Path | None) -> Path:

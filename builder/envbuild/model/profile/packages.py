@@ -1,6 +1,5 @@
 """One item of a profile's `packages`: a requirement, or the path of a wheel."""
 
-import hashlib
 import re
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,6 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from envbuild.base.errors import UsageError
+from envbuild.base.files import sha256_of
 from envbuild.model.profile.model import LocalWheel
 
 _WHEEL = re.compile(r"(?:[\w.-]+\s*(?P<named>\[[^]]*\])?\s*@\s*)?(?P<path>.+\.whl)(?P<extras>\[[^]]*\])?")
@@ -47,6 +47,4 @@ def _local(place: str, extras: str, folder: Path) -> tuple[str, LocalWheel]:
         name, version, _, _ = parse_wheel_filename(path.name)
     except InvalidWheelFilename:
         raise UsageError(f"{path.name} is not a wheel's name.", "Keep the name it was built with.") from None
-    with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    return name, LocalWheel(str(_requirement(f"{name}{extras}=={version}")), path, sha256)
+    return name, LocalWheel(str(_requirement(f"{name}{extras}=={version}")), path, sha256_of(path))

@@ -11,6 +11,7 @@ from typing import Self
 
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
+from envbuild.base.files import sha256_of
 from envbuild.base.parallel import workers
 from envbuild.base.progress import Advance, Progress, ignore
 from envbuild.model.lock import Deb, DebGoneError
@@ -79,9 +80,8 @@ class Fetcher:
         path = self.cache.file(file.sha256)
         with self.cache.exclusive(file.sha256):
             if path.exists():
-                with path.open("rb") as cached:
-                    if hashlib.file_digest(cached, "sha256").hexdigest() == file.sha256:
-                        return path
+                if sha256_of(path) == file.sha256:
+                    return path
                 path.unlink()
             failures: list[EnvbuildError] = []
             for locate in [partial(str, source)] if source else self.sources(file):
@@ -134,7 +134,7 @@ def _nowhere(file: Wheel | Deb, failures: list[EnvbuildError]) -> EnvbuildError:
     cause = "\n  ".join([f"{file.file} is on none of the sources:", *(error.cause for error in failures)])
     if isinstance(file, Deb) and failures and isinstance(failures[0], Missing):
         fix = "Mirrors drop old files. `envbuild make` without --locked re-pins the OS packages."
-        return DebGoneError(cause, fix)
+        return DebGoneError(file, cause, fix)
     if unavailable := [error for error in failures if isinstance(error, Unavailable)]:
         return EnvbuildError(cause, unavailable[0].fix)
     if isinstance(file, Deb):

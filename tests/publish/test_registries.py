@@ -4,7 +4,7 @@ import pytest
 
 from envbuild import UsageError
 from envbuild.base import config
-from envbuild.publish.records import chosen_registry, configured_registry
+from envbuild.publish.registries import chosen_registry, configured_registry
 
 
 def test_the_registry_comes_from_the_variable_or_the_file(monkeypatch):
