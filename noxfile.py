@@ -107,7 +107,7 @@ def quick(session: nox.Session) -> None:
     lint(session)
     session.run("mypy")
     chosen = ("-m", "not (stack or server or engine or fleet or gpu)", "--ignore=tests/repository")
-    session.run("pytest", *chosen, *session.posargs)
+    session.run("pytest", "--numprocesses=auto", *chosen, *session.posargs)
 
 
 @nox.session

@@ -62,6 +62,12 @@ def test_the_lock_alone_gives_the_same_image(released, project):
     assert envbuild.build("gpu", locked=True).image.digest == DIGESTS["gpu"]
 
 
+def test_a_clone_that_lacks_files_tar_gets_it_back_and_is_not_changed(released, project):
+    (project / "images/gpu/files.tar").unlink()
+    assert envbuild.build("gpu", locked=True).image.digest == DIGESTS["gpu"]
+    assert changed(project) == {"images/gpu/generated.json"}
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_plain_lock_changes_only_what_git_shows(released, project, name):
     assert envbuild.lock_profile(name).moved == ()

@@ -29,13 +29,14 @@ class Locked:
 
 
 def lock(session: Session, everything: bool, packages: Collection[str]) -> Locked:
-    """Locks on request. That also records the generated files, and an upgrade writes them anew."""
+    """Locks on request. That also completes the folder, and an upgrade writes its generated files anew."""
     names = _known_names(session.profile, packages)
     upgrade = Upgrade(everything, everything, everything or PAYLOAD_NAME in names, names)
 
     def refresh(plan: Plan) -> None:
-        if upgrade or not generated.is_recorded(plan):
-            with _exclusive(session):
+        with _exclusive(session):
+            generated.write_git_settings(locations.outputs(plan.profile.name))
+            if upgrade or not generated.is_recorded(plan):
                 generated.write(plan)
 
     return with_plan(session, False, refresh, upgrade)[0]
@@ -68,6 +69,7 @@ def ensure(session: Session, locked: bool, upgrade: Upgrade = _NOTHING) -> Locke
         # The lock goes first: until it is replaced, the old files.tar may be the only copy of its payload.
         if current != previous or not (folder / lock_file.NAME).exists():
             files.write(folder / lock_file.NAME, current.text.encode())
+            generated.write_git_settings(folder)
         if previous:
             own_wheels.drop_unused(previous.lock, current.lock, folder)
         if generated.outdated(plan):

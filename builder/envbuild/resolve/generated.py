@@ -51,11 +51,15 @@ def write(plan: Plan) -> None:
     for path, data in render(plan).items():
         files.write(folder / path, data)
         hashes[path] = hashlib.sha256(data).hexdigest()
+    record = {"format": FORMAT, "plan": plan.key, "files": hashes}
+    files.write(folder / RECORD, f"{json.dumps(record, indent=1)}\n".encode())
+
+
+def write_git_settings(folder: Path) -> None:
+    """Only where there are none, or where they hide the lock. The user's own stay."""
     for name, data in _FOR_GIT.items():
         if not (folder / name).exists() or files.holds(folder / name, _HIDE_ALL):
             files.write(folder / name, data)
-    record = {"format": FORMAT, "plan": plan.key, "files": hashes}
-    files.write(folder / RECORD, f"{json.dumps(record, indent=1)}\n".encode())
 
 
 def is_recorded(plan: Plan) -> bool:
