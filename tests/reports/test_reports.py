@@ -6,8 +6,11 @@ from markdown_it import MarkdownIt  # rich depends on it
 from rich.console import Console
 
 from envbuild.base.errors import EnvbuildError
-from envbuild.reports import Finding, Report, junit, matrix, table
+from envbuild.reports import Finding, Report
+from envbuild.reports.junit_xml import junit
+from envbuild.reports.markdown import matrix
 from envbuild.reports.model import by_severity
+from envbuild.reports.terminal import table
 
 AWKWARD = "a | b <img src=x> [red]*c*[/red] _d_ `e` &amp; ]]> [f](g) \\"
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from envbuild.api.result import Result
-from envbuild.api.steps import diagnosed
 from envbuild.base.errors import UsageError
 from envbuild.base.files import PathLike, absolute
 from envbuild.base.progress import SILENT, Progress
@@ -15,7 +14,6 @@ from envbuild.environments.portable import isolated
 from envbuild.environments.portable.install_spec import InstallSpec
 from envbuild.model.session import ProfileRef, Session, open_session
 from envbuild.reports import Report
-from envbuild.runtime.checks import check_environment
 
 NO_PROFILE = ("There is no profile to install.", "Name one (see `envbuild list`), or give --bundle.")
 
@@ -54,4 +52,7 @@ def install(
 
 
 def check_install(session: Session, spec: InstallSpec, python: Path, env: Mapping[str, str]) -> Report:
+    from envbuild.api.steps import diagnosed
+    from envbuild.runtime.checks import check_environment
+
     return diagnosed(session, check_environment(session, python, spec.packages, spec.cuda, env))

@@ -5,8 +5,6 @@ import re
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from envbuild.base.files import PathLike
-
 # These would make a result depend on the shell instead of the profile and its lock.
 _NEVER_PASSED = re.compile(
     r"UV_(CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|TORCH_BACKEND|(SYSTEM_)?PYTHON|"
@@ -16,11 +14,11 @@ _FOR_FINDING_PYTHON = re.compile(r"UV_(PYTHON_\w+|OFFLINE|NATIVE_TLS|SYSTEM_CERT
 
 
 def run_uv(
-    arguments: Sequence[PathLike],
+    arguments: Sequence[str | os.PathLike[str]],
     *,
     stdin: str = "",
     env: Mapping[str, str] | None = None,
-    program: PathLike | None = None,
+    program: str | os.PathLike[str] | None = None,
     locked: bool = False,
 ) -> subprocess.CompletedProcess[str]:
     """`locked` says that the wheels are chosen and at hand, so the shell may only help to find a Python."""

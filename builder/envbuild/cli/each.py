@@ -77,8 +77,9 @@ def distinct(names: Sequence[str]) -> list[Profile]:
 
 
 def write_reports(arguments: Namespace, gathered: Sequence["Report"]) -> None:
-    from envbuild import reports
+    from envbuild.reports.junit_xml import junit
+    from envbuild.reports.markdown import matrix
 
-    for path, write in ((arguments.junit, reports.junit), (arguments.markdown, reports.matrix)):
+    for path, write in ((arguments.junit, junit), (arguments.markdown, matrix)):
         if path:
             files.write(Path(path), write(gathered).encode())

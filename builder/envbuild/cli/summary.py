@@ -19,7 +19,7 @@ def show(result: Result, profile: Profile) -> None:
     if result.report:
         from rich.console import Console
 
-        from envbuild.reports import table
+        from envbuild.reports.terminal import table
 
         Console().print(table(result.report))
         print()

@@ -1,8 +1,5 @@
-"""The smoke suite's report on the host: parsed, and shown as a table, JUnit XML or a Markdown matrix."""
+"""The smoke suite's report on the host: parsed, and shown as a table, JUnit XML, Markdown or HTML."""
 
-from envbuild.reports.junit_xml import junit
-from envbuild.reports.markdown import matrix
 from envbuild.reports.model import Check, Finding, Report
-from envbuild.reports.terminal import table
 
-__all__ = ["Check", "Finding", "Report", "junit", "matrix", "table"]
+__all__ = ["Check", "Finding", "Report"]
