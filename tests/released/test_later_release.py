@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from support.cli import COMMAND, envbuild, envbuild_json
-from support.released import append, contents, later_release
+from support.released import SIGNATURE, SIGNED_SUMMARY, append, contents, later_release
 
 RULE = """
 [[rules]]
@@ -29,7 +29,7 @@ def on(release):
 def report(command, release=None):
     """`tiny` has no torch, so only some of its checks can pass."""
     prefix = ["env", f"PYTHONPATH={release.parent}"] if release else []
-    words = [*prefix, *COMMAND, command, "tiny", "--locked", "--json"]
+    words = [*prefix, *COMMAND, *command.split(), "tiny", "--locked", "--json"]
     return json.loads(subprocess.run(words, capture_output=True).stdout)
 
 
@@ -86,19 +86,23 @@ def test_a_lost_payload_is_named_with_the_way_out(project, later, damage):
     envbuild("lock", "cpu", "--check")
 
 
-@pytest.mark.parametrize("command", ["make", "smoke"])
-def test_the_running_release_judges(tiny, project, later, command):
+@pytest.mark.parametrize(
+    "command", ["make", "smoke", pytest.param("smoke --runner=docker", marks=pytest.mark.engine)]
+)
+def test_the_running_release_judges(tiny, project, later, command, request):
+    if "docker" in command:
+        request.getfixturevalue("engine")
     envbuild("lock", "tiny")
     now = report(command)
     assert not any("Newer guards" in finding["cause"] for finding in now["findings"])
     before = contents(project)
 
-    suite = later / "payload/smoke/cli.py"
-    append(suite, "_run = run\nrun = lambda *words: _run(*words) | {'summary': 'By the later suite.'}\n")
+    suite = later / "payload/smoke/report.py"
+    append(suite, SIGNED_SUMMARY)
     append(later / "compat/data/rules.toml", RULE)
     then = report(command, later)
     assert then["image"] == now["image"]
-    assert then["summary"].startswith("By the later suite.")
+    assert then["summary"].startswith(SIGNATURE)
     assert {check["id"]: check["status"] for check in then["checks"]}["rules.tiny-tool-is-broken"] == "failed"
     fixes = {finding["cause"].partition(":")[0]: finding["fix"] for finding in then["findings"]}
     assert "envbuild lock tiny --upgrade-package tiny-tool" in fixes["tiny-tool 1.0"]

@@ -2,6 +2,10 @@
 
 import pytest
 
+from envbuild import load_profile
+from envbuild.image.plan import make_plan
+from envbuild.model.lock_file import stored
+from envbuild.runtime.checks import suite_command
 from runtime.clusters.scripted import LONG
 from support.cli import envbuild
 
@@ -11,3 +15,9 @@ def test_a_long_argument_arrives(runner, tiny, request):
     if runner == "docker":
         request.getfixturevalue("engine")
     assert envbuild("run", "tiny", f"--runner={runner}", "--", "printf", "%s", LONG).stdout == LONG
+
+
+def test_the_suite_fits_in_such_an_argument(released):
+    profile = load_profile("gpu")
+    longest = max(map(len, suite_command(make_plan(profile, *stored(profile)))))
+    assert 10_000 < longest <= len(LONG)

@@ -14,6 +14,9 @@ DIGESTS = {
     "arm": "sha256:22d05d5187410e2dcc54189de4d1468c63f3970ee315368ffa7d788eadce1d3f",
 }
 """The images that 0.1.0 built from the sample locks."""
+SIGNATURE = "By the later suite."
+SIGNED_SUMMARY = f"_build = build\nbuild = lambda *a, **k: _build(*a, **k) | {{'summary': {SIGNATURE!r}}}\n"
+"""Added to the suite's report.py, this shows in a report which suite ran."""
 
 
 def unpack(name, folder):

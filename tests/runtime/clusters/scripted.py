@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager
 
 from support.cli import COMMAND, envbuild_json
+from support.released import SIGNATURE, SIGNED_SUMMARY, append, later_release
 
 SCRIPTS = {
     "good.py": "print('fine')\n",
@@ -48,3 +49,10 @@ def attached(registry, digest):
     index = registry.blob(registry.tags("images")[digest.replace(":", "-")])
     notes = [entry["annotations"] for entry in json.loads(index.read_text())["manifests"]]
     return [note["io.envbuild.verdict"] for note in notes if "io.envbuild.verdict" in note]
+
+
+def judged_by_a_later_suite(runner, folder):
+    """Whether a later release runs its own suite in the image, which holds today's."""
+    append(later_release(folder) / "payload/smoke/report.py", SIGNED_SUMMARY)
+    data = smoke(runner, "good", "--locked", env={"PYTHONPATH": folder})
+    return (data["summary"], [check["status"] for check in data["checks"]]) == (SIGNATURE, ["passed"])

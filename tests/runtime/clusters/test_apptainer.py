@@ -1,6 +1,6 @@
 import pytest
 
-from runtime.clusters.scripted import LONG
+from runtime.clusters.scripted import LONG, judged_by_a_later_suite
 from support.cli import envbuild, envbuild_json
 
 pytestmark = [pytest.mark.fleet, pytest.mark.usefixtures("tools")]
@@ -39,3 +39,7 @@ def test_the_hosts_libraries_are_found_beside_the_images_own(small, tmp_path):
     words = ["run", "small", "--runner=apptainer", "-e", "LD_LIBRARY_PATH=/own", "--", "sh", "-c", script]
     done = envbuild(*words, env={"APPTAINER_CONTAINLIBS": tmp_path / "libhost.so.1"})
     assert done.stdout.split() == ["/own/lib[h]ost*", "/.singularity.d/libs/libhost.so.1"]
+
+
+def test_the_running_release_s_suite_judges(small, tmp_path):
+    assert judged_by_a_later_suite("apptainer", tmp_path / "later")

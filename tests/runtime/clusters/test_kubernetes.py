@@ -6,7 +6,7 @@ import pytest
 
 from envbuild.model.profile import available
 from runtime.clusters.kube_cluster import NODE
-from runtime.clusters.scripted import LONG_GOOD, attached, ending, slow_job, smoke
+from runtime.clusters.scripted import LONG_GOOD, attached, ending, judged_by_a_later_suite, slow_job, smoke
 from support.cli import envbuild, envbuild_json
 
 pytestmark = [pytest.mark.fleet, pytest.mark.usefixtures("kube")]
@@ -148,3 +148,7 @@ def test_ctrl_c_cancels_our_jobs_and_no_others(kube):
 def test_a_context_that_does_not_exist(site):
     site('[kubernetes]\ncontext = "absent"\n')
     assert "no cluster to use" in smoke("kubernetes", "good", status=2)["error"]["cause"]
+
+
+def test_the_running_release_s_suite_judges(small, tmp_path):
+    assert judged_by_a_later_suite("kubernetes", tmp_path / "later")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runtime.clusters.scripted import LONG_GOOD, attached, ending, slow_job, smoke
+from runtime.clusters.scripted import LONG_GOOD, attached, ending, judged_by_a_later_suite, slow_job, smoke
 from support.cli import envbuild, envbuild_json
 
 pytestmark = [pytest.mark.fleet, pytest.mark.usefixtures("slurm", "small")]
@@ -126,3 +126,7 @@ def test_ctrl_c_cancels_our_jobs_and_no_others(slurm, shared_cache, site, tmp_pa
         assert sorted(slurm.jobs()) == sorted(before) and other.poll() is None
         assert len(list(shared_cache.glob("tmp/*/*/[0-9].log"))) == 1
         assert len(list(work.glob("tmp.*"))) == 1
+
+
+def test_the_running_release_s_suite_judges(small, tmp_path):
+    assert judged_by_a_later_suite("slurm", tmp_path / "later")
