@@ -129,12 +129,12 @@ def _is_set_up_as(plan: Plan, image: Image) -> bool:
 
 
 def _carries(plan: Plan, image: Image, store: LayerStore) -> bool:
-    missing = {path[1:]: file for path, file in plan.files.items()}
+    wanted = {path[1:]: file.sha256 for path, file in plan.files.items()}
+    found = {}
     try:
         for entry, content in entries(inflated(store.blob(image.layers[-1]))):
-            file = missing.pop(entry.path, None)
-            if file and (entry.size != file.size or sha256_of_chunks(content) != file.sha256):
-                return False
+            if entry.path in wanted:
+                found[entry.path] = sha256_of_chunks(content)
     except UNREADABLE:
         return False
-    return not missing
+    return found == wanted
