@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from envbuild.audit.elf import Malformed
-from envbuild.audit.loader import Fault, Loader, Process
+from envbuild.audit.loader import Loader, LoadFault, Process
 from envbuild.audit.rootfs import Distribution, RootFs, listed
 from envbuild.compat.tables import table
 from envbuild.reports.model import Finding, Severity
@@ -19,7 +19,7 @@ class Imports:
     ) -> None:
         self._fs = fs
         self._loader = loader
-        self._faults: dict[Fault, Severity] = {}
+        self._faults: dict[LoadFault, Severity] = {}
         self.core = Process()
         self.by_wheel: dict[str, list[str]] = {}  # The files that each other wheel adds to `core`
         for path in (python, *(loader.find(name) or name for name in preload)):
@@ -44,7 +44,7 @@ class Imports:
                 cause = f"{self._fs.shown(fault.path)} {fault.cause}{optional}"
                 yield fault.check, Finding(severity, blames, cause, fault.fix)
 
-    def _note(self, faults: list[Fault], severity: Severity) -> None:
+    def _note(self, faults: list[LoadFault], severity: Severity) -> None:
         for fault in faults:
             if self._faults.get(fault) != "error":
                 self._faults[fault] = severity

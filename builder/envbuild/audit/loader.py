@@ -17,7 +17,7 @@ _STRICT_STACK_GLIBC = (2, 41)
 
 
 @dataclass(frozen=True)
-class Fault:
+class LoadFault:
     """Why the file at `path` would not load."""
 
     check: str
@@ -64,9 +64,9 @@ class Loader:
         except Malformed as error:
             return not isinstance(error, NotElf)
 
-    def load(self, path: str, process: Process, *, at_start: bool = False) -> list[Fault]:
+    def load(self, path: str, process: Process, *, at_start: bool = False) -> list[LoadFault]:
         """Add a file and all that it needs to `process`, and say what would stop that."""
-        faults: list[Fault] = []
+        faults: list[LoadFault] = []
         fresh: list[str] = []
         queue: deque[tuple[str, list[str]]] = deque([(path, [])])
         while queue:
@@ -78,7 +78,7 @@ class Loader:
             if real is None or reason:
                 cause = f"cannot be loaded: {reason}."
                 fix = "Correct the path, or use a build of its package for this machine."
-                faults.append(Fault("audit.libraries", "broken", real or found, cause, fix))
+                faults.append(LoadFault("audit.libraries", "broken", real or found, cause, fix))
                 continue
             elf = self._fs.elf(real)
             fresh.append(real)
@@ -98,7 +98,9 @@ class Loader:
                 else:
                     cause = f"needs {name}, which is not installed."
                     fix = f"Install the package that has {name}: in a profile, under `apt` or `packages`."
-                    faults.append(Fault("audit.libraries", f"missing {name}", real, cause, fix, ("system",)))
+                    faults.append(
+                        LoadFault("audit.libraries", f"missing {name}", real, cause, fix, ("system",))
+                    )
         complete = not faults
         for real in fresh:
             faults += self._link(real, process, at_start=at_start, check_symbols=complete)
@@ -111,13 +113,15 @@ class Loader:
             return str(error)
         return "" if machine == self._arch else f"it is built for {machine}, not {self._arch}"
 
-    def _link(self, real: str, process: Process, *, at_start: bool, check_symbols: bool) -> Iterator[Fault]:
+    def _link(
+        self, real: str, process: Process, *, at_start: bool, check_symbols: bool
+    ) -> Iterator[LoadFault]:
         elf = self._fs.elf(real)
         owner = self._fs.owner(real)
         if elf.wants_executable_stack and not at_start and numbers(self.glibc) >= _STRICT_STACK_GLIBC:
             cause = f"asks for an executable stack, which glibc {self.glibc} refuses."
             fix = f"Use a later {owner}, or a base with a glibc before 2.41."
-            yield Fault("audit.executable-stack", "stack", real, cause, fix, ("system",))
+            yield LoadFault("audit.executable-stack", "stack", real, cause, fix, ("system",))
         for name, wanted in elf.versions_needed.items():
             provider = process.names.get(name, "")
             offered = self._fs.elf(provider).versions_defined if provider in process.needs else None
@@ -128,14 +132,14 @@ class Loader:
         if unbound:
             cause = f"uses the symbol {min(unbound)}, which no library that it loads defines."
             fix = f"Use the build of {owner} that was made for these versions of torch and its libraries."
-            yield Fault("audit.symbols", "symbol", real, cause, fix)
+            yield LoadFault("audit.symbols", "symbol", real, cause, fix)
 
-    def _too_old(self, real: str, provider: str, version: str) -> Fault:
+    def _too_old(self, real: str, provider: str, version: str) -> LoadFault:
         library = f"glibc {self.glibc}" if version.startswith("GLIBC_") else self._fs.shown(provider)
         wheel = self._fs.owner(provider)
         fix = f"Use a newer {'base' if wheel == 'system' else wheel}, or an older {self._fs.owner(real)}."
         cause = f"needs {version}, which {library} lacks."
-        return Fault("audit.symbols", "version", real, cause, fix, (wheel,))
+        return LoadFault("audit.symbols", "version", real, cause, fix, (wheel,))
 
     def _unbound(self, real: str, elf: Elf, process: Process) -> frozenset[str]:
         """The symbols that nothing in the process defines, nor any library of the same wheel."""

@@ -35,7 +35,7 @@ def _ceilings(name: str, found: Found[Resolved], wanted: Requirements, rules: Ru
         if others_stay and bounds(span, ">=", ">"):
             yield bounds(span, ">=", ">")[-1], match.rule.id, match.rule.cause
     if name == "torch" and wanted.target.cuda:
-        source = found.request.source
+        source = found.query.source
         where = "PyTorch's index" if source.index else "PyPI"
         cause = f"Later releases on {where} are not built for CUDA {wanted.target.cuda}."
         for first in bounds(source.span, "<"):
@@ -45,12 +45,12 @@ def _ceilings(name: str, found: Found[Resolved], wanted: Requirements, rules: Ru
 
 def _held_back(found: Found[Resolved], wanted: Requirements, rules: Rules) -> Iterator[Note]:
     named = {"torch", *(name for rule in rules.rules for ranges in rule.when for name in ranges)}
-    named |= {name for name, _ in found.request.moved}
+    named |= {name for name, _ in found.query.moved}
     for name in named & found.stack.versions.keys():
         # A conflict through packages that only the newer release brings in leaves no trace in the set.
         ceilings = list(_ceilings(name, found, wanted, rules)) or [
             (first, match.rule.id, match.rule.cause)
-            for moved, match in found.request.moved
+            for moved, match in found.query.moved
             if moved == name
             for first in bounds(match.ranges[name], ">=", ">", "==")
             if first > found.stack.versions[name]
@@ -72,7 +72,7 @@ def _applying(found: Found[Resolved], rules: Rules) -> Iterator[Note]:
 
 def notes_for(found: Found[Resolved], wanted: Requirements, rules: Rules) -> tuple[Note, ...]:
     notes = {*_held_back(found, wanted, rules), *_applying(found, rules)}
-    for match in found.request.added:
+    for match in found.query.added:
         notes.add(Note(match.blames[0], match.rule.id, "added", match.rule.cause))
     for name, version in found.stack.versions.items():
         if is_unknown(name, version):

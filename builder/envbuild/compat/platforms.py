@@ -7,6 +7,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Release:
     suite: str
+    number: str
     python: str
     glibc: str
     needs: tuple[str, ...] = ()
@@ -33,8 +34,8 @@ class Arch:
 RELEASES = {
     release.python: release
     for release in (
-        Release("bookworm", "3.11", "2.36", needs=("usr-is-merged",)),
-        Release("trixie", "3.13", "2.41"),
+        Release("bookworm", "12", "3.11", "2.36", needs=("usr-is-merged",)),
+        Release("trixie", "13", "3.13", "2.41"),
     )
 }
 ARCHES = {

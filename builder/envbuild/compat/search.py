@@ -15,7 +15,7 @@ from envbuild.compat.judging import Match, conflicts, matches
 from envbuild.compat.ranges import bounds, complement, is_ceiling
 from envbuild.compat.requirements import Requirements, rank
 from envbuild.compat.rules import Rules
-from envbuild.compat.sources import ANY, Source, is_wanted, torch_sources
+from envbuild.compat.sources import ANY, TorchSource, is_wanted, torch_sources
 from envbuild.compat.stack import Stack, is_unknown
 from envbuild.compat.tables import dotted, table
 from envbuild.compat.target import Target
@@ -29,10 +29,10 @@ class Resolved(Protocol):
     def version(self) -> str: ...
 
 
-Choice = TypeVar("Choice", bound=Resolved, covariant=True)
+ResolvedT = TypeVar("ResolvedT", bound=Resolved, covariant=True)
 
 
-class Resolve(Protocol[Choice]):
+class Resolve(Protocol[ResolvedT]):
     """Resolves the profile's requirements, or others, with `extra`. Raises UnsatisfiableError."""
 
     def __call__(
@@ -43,14 +43,14 @@ class Resolve(Protocol[Choice]):
         /,
         *,
         requirements: Sequence[str] = ...,
-    ) -> Mapping[str, Choice]: ...
+    ) -> Mapping[str, ResolvedT]: ...
 
 
 @dataclass(frozen=True)
-class Request:
+class Query:
     """What is asked of the resolver beyond the profile, and the conflicts that led to asking it."""
 
-    source: Source
+    source: TorchSource
     limits: Limits = field(default_factory=dict)
     extra: tuple[str, ...] = ()
     added: tuple[Match, ...] = ()
@@ -58,17 +58,17 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Found(Generic[Choice]):
-    packages: Mapping[str, Choice]
+class Found(Generic[ResolvedT]):
+    packages: Mapping[str, ResolvedT]
     stack: Stack
-    request: Request
+    query: Query
 
 
 @dataclass
-class Search(Generic[Choice]):
+class Search(Generic[ResolvedT]):
     """One attempt at a set of requirements. After a failure, its fields say what stood in the way."""
 
-    resolve: Resolve[Choice]
+    resolve: Resolve[ResolvedT]
     requirements: Requirements
     rules: Rules
     pytorch_index: bool = False
@@ -83,9 +83,9 @@ class Search(Generic[Choice]):
     def target(self) -> Target:
         return self.requirements.target
 
-    def run(self, *, other_indexes: bool = True) -> Found[Choice] | None:
+    def run(self, *, other_indexes: bool = True) -> Found[ResolvedT] | None:
         if "torch" not in self.requirements.spans:
-            plain = self._resolve(Request(ANY))
+            plain = self._resolve(Query(ANY))
             if plain is None:
                 return None
             if "torch" not in plain:
@@ -122,21 +122,21 @@ class Search(Generic[Choice]):
         span = self.requirements.spans.get("torch", "")
         self.refusals.append(f"No torch{span} has {build} for {machine}{driver}.")
 
-    def _pinned(self, source: Source) -> Stack:
+    def _pinned(self, source: TorchSource) -> Stack:
         pins = self.requirements.exact()
         if source.index and "torch" in pins:
             pins["torch"] = Version(f"{pins['torch'].public}+{source.index}")
         return Stack(pins, self.target)
 
-    def _best(self, source: Source) -> Found[Choice] | None:
+    def _best(self, source: TorchSource) -> Found[ResolvedT] | None:
         """The first set that has no known vulnerability beyond those of the resolver's own choice."""
         if hopeless := [match for match in conflicts(self._pinned(source), self.rules) if not match.rule.add]:
             self.dead_ends += hopeless
             return None
-        request = Request(source, {"torch": source.span} if source.span else {})
+        query = Query(source, {"torch": source.span} if source.span else {})
         seen: list[Stack] = []
         fallback = None
-        for found in self._explore(request, seen):
+        for found in self._explore(query, seen):
             if self._vulnerabilities(found.stack) <= self._vulnerabilities(seen[0]):
                 return found
             fallback = fallback or found
@@ -145,62 +145,62 @@ class Search(Generic[Choice]):
     def _vulnerabilities(self, stack: Stack) -> set[str]:
         return {match.rule.id for match in matches(stack, self.rules) if match.kind == "vulnerability"}
 
-    def _resolve(self, request: Request) -> Mapping[str, Choice] | None:
+    def _resolve(self, query: Query) -> Mapping[str, ResolvedT] | None:
         self.resolutions += 1
         if self.resolutions > MAX_RESOLUTIONS:
             self.refusals.insert(0, f"No working set was found in {MAX_RESOLUTIONS} resolutions.")
             return None
-        constraints = [f"{name}{span}" for name, span in request.limits.items()]
+        constraints = [f"{name}{span}" for name, span in query.limits.items()]
         options = {"requirements": self.requirements.lines} if self.trial else {}
         try:
-            return self.resolve(constraints, request.extra, request.source.index, **options)
+            return self.resolve(constraints, query.extra, query.source.index, **options)
         except UnsatisfiableError as error:
             self.refusals.append(error.cause)
             return None
 
-    def _explore(self, request: Request, seen: list[Stack]) -> Iterator[Found[Choice]]:
-        packages = self._resolve(request)
+    def _explore(self, query: Query, seen: list[Stack]) -> Iterator[Found[ResolvedT]]:
+        packages = self._resolve(query)
         if packages is None:
             return
         stack = Stack.of({name: each.version for name, each in packages.items()}, self.target)
         seen.append(stack)
         found = conflicts(stack, self.rules)
-        blocking = [match for match in found if not match.rule.add or match.rule.add in request.extra]
+        blocking = [match for match in found if not match.rule.add or match.rule.add in query.extra]
         # A missing package is added even where its absence is only a limit.
         lacking = {
             match.rule.add: match
             for match in reversed(matches(stack, self.rules))
-            if match.rule.add and match.kind != "waived" and match.rule.add not in request.extra
+            if match.rule.add and match.kind != "waived" and match.rule.add not in query.extra
         }
-        if request.source.chosen and stack.build and not is_wanted(stack.build, stack.target):
+        if query.source.chosen and stack.build and not is_wanted(stack.build, stack.target):
             self.refusals.append(_wrong_build(stack))
             # A labelled build, as from find-links, may be hiding the wanted one of the same release.
             torch = stack.versions["torch"]
             other = SpecifierSet(f"!={torch}" if torch.local else f"!={dotted(stack.build.series)}.*")
-            yield from self._narrowed(request, "torch", other, seen)
-        elif declared := [line for line in self._declared(stack) if line not in request.extra]:
-            yield from self._explore(replace(request, extra=(*request.extra, *declared)), seen)
+            yield from self._narrowed(query, "torch", other, seen)
+        elif declared := [line for line in self._declared(stack) if line not in query.extra]:
+            yield from self._explore(replace(query, extra=(*query.extra, *declared)), seen)
         elif blocking:
-            match = min(blocking, key=lambda each: self._urgency(each, request.limits))
+            match = min(blocking, key=lambda each: self._urgency(each, query.limits))
             reached = len(seen)
-            for name, span in self._moves(match, request.limits):
-                moved = replace(request, moved=(*request.moved, (name, match)))
+            for name, span in self._moves(match, query.limits):
+                moved = replace(query, moved=(*query.moved, (name, match)))
                 yield from self._narrowed(moved, name, span, seen)
             if len(seen) == reached:
                 self.dead_ends.append(match)
         elif lacking:
-            extra = (*request.extra, *sorted(lacking))
-            added = (*request.added, *lacking.values())
-            yield from self._explore(replace(request, extra=extra, added=added), seen)
+            extra = (*query.extra, *sorted(lacking))
+            added = (*query.added, *lacking.values())
+            yield from self._explore(replace(query, extra=extra, added=added), seen)
         else:
-            yield Found(packages, stack, request)
+            yield Found(packages, stack, query)
 
     def _narrowed(
-        self, request: Request, name: str, span: SpecifierSet, seen: list[Stack]
-    ) -> Iterator[Found[Choice]]:
-        narrower = request.limits.get(name, SpecifierSet()) & span
-        if narrower != request.limits.get(name) and self.requirements.allows(name, narrower):
-            yield from self._explore(replace(request, limits={**request.limits, name: narrower}), seen)
+        self, query: Query, name: str, span: SpecifierSet, seen: list[Stack]
+    ) -> Iterator[Found[ResolvedT]]:
+        narrower = query.limits.get(name, SpecifierSet()) & span
+        if narrower != query.limits.get(name) and self.requirements.allows(name, narrower):
+            yield from self._explore(replace(query, limits={**query.limits, name: narrower}), seen)
 
     def _declared(self, stack: Stack) -> list[str]:
         """Extras that make the resolver enforce what a release newer than the rules says about torch."""

@@ -11,15 +11,15 @@ from envbuild.compat.nearest import nearest_working_set
 from envbuild.compat.note import Note
 from envbuild.compat.requirements import Requirements
 from envbuild.compat.rules import Rules
-from envbuild.compat.search import Choice, Resolve, Resolved, Search
+from envbuild.compat.search import Resolve, Resolved, ResolvedT, Search
 from envbuild.compat.target import Target
 
 
 @dataclass(frozen=True)
-class Solution(Generic[Choice]):
+class Solution(Generic[ResolvedT]):
     """`cuda` is None for a CPU build or no torch. `torch_index` is None for PyPI."""
 
-    packages: Mapping[str, Choice]
+    packages: Mapping[str, ResolvedT]
     cuda: str | None
     torch_index: str | None
     notes: tuple[Note, ...]
@@ -42,13 +42,13 @@ def _refusal(failed: Search[Resolved]) -> UnsatisfiableError:
 
 
 def solve(
-    resolve: Resolve[Choice],
+    resolve: Resolve[ResolvedT],
     requirements: Sequence[str],
     target: Target,
     rules: Rules,
     *,
     pytorch_index: bool = False,
-) -> Solution[Choice]:
+) -> Solution[ResolvedT]:
     """The newest set that the resolver, the rules and the hardware all accept.
 
     torch comes from PyPI where a build there fits, unless `pytorch_index` is set or its pin has a label
@@ -62,4 +62,4 @@ def solve(
             check_hardware(target.gpu, target.cuda, target.driver, target.arch)
         raise _refusal(search)
     notes = notes_for(found, wanted, rules)
-    return Solution(found.packages, found.stack.cuda, found.request.source.index, notes)
+    return Solution(found.packages, found.stack.cuda, found.query.source.index, notes)

@@ -16,7 +16,7 @@ from envbuild.compat.target import Target
 
 
 @dataclass(frozen=True)
-class Source:
+class TorchSource:
     """An index (None: PyPI), the torch versions to take from it, and the known series among those."""
 
     index: str | None
@@ -26,7 +26,7 @@ class Source:
     chosen: bool = True
 
 
-ANY = Source(None, SpecifierSet(), chosen=False)
+ANY = TorchSource(None, SpecifierSet(), chosen=False)
 
 
 def is_wanted(build: TorchBuild, target: Target) -> bool:
@@ -41,7 +41,7 @@ def _usable(build: TorchBuild, target: Target, rules: Rules) -> bool:
     return is_wanted(build, target) and all(match.rule.when for match in conflicts(alone, rules))
 
 
-def _source(index: str | None, builds: list[TorchBuild], usable: set[TorchBuild]) -> Source | None:
+def _source(index: str | None, builds: list[TorchBuild], usable: set[TorchBuild]) -> TorchSource | None:
     """Versions beyond the table stay allowed unless the newest known one is already unfit."""
     good = [position for position, build in enumerate(builds) if build in usable]
     if not good:
@@ -52,10 +52,10 @@ def _source(index: str | None, builds: list[TorchBuild], usable: set[TorchBuild]
     if last < torch_builds()[-1].series:
         clauses.append(f"<{last[0]}.{last[1] + 1}")
     series = frozenset(builds[position].series for position in good)
-    return Source(index, SpecifierSet(",".join(clauses)), series)
+    return TorchSource(index, SpecifierSet(",".join(clauses)), series)
 
 
-def torch_sources(wanted: Requirements, rules: Rules, pytorch_index: bool) -> list[Source]:
+def torch_sources(wanted: Requirements, rules: Rules, pytorch_index: bool) -> list[TorchSource]:
     """PyPI first if a build there fits, then PyTorch's indexes by their newest release."""
     target = wanted.target
     pin = wanted.exact().get("torch")
@@ -63,13 +63,13 @@ def torch_sources(wanted: Requirements, rules: Rules, pytorch_index: bool) -> li
         return [ANY]
     if pin and pin.local:
         index = build_label(str(pin))
-        return [Source(index, SpecifierSet(), chosen=bool(target.cuda and index))]
+        return [TorchSource(index, SpecifierSet(), chosen=bool(target.cuda and index))]
     builds = torch_builds(target.arch)
-    found: list[Source | None]
+    found: list[TorchSource | None]
     if target.cuda and is_future_cuda(target.cuda):
         major, minor = builds[-1].series
-        on_pypi = Source(None, SpecifierSet(f">={major}.{minor + 1}"))
-        found = [on_pypi, Source(index_name(target.cuda), SpecifierSet())]
+        on_pypi = TorchSource(None, SpecifierSet(f">={major}.{minor + 1}"))
+        found = [on_pypi, TorchSource(index_name(target.cuda), SpecifierSet())]
     else:
         usable = {build for build in builds if _usable(build, target, rules)}
         indexes = dict.fromkeys(build.index for build in reversed(builds) if build in usable)

@@ -22,7 +22,7 @@ from envbuild.doctor.paste import Paste
 from envbuild.doctor.ranking import diagnose
 from envbuild.doctor.reports import failures_of
 from envbuild.host import nvidia
-from envbuild.host.python import HostPython
+from envbuild.host.python import HostPython, active_python
 from envbuild.net.packages.settings import index_settings
 from envbuild.reports import Report
 from envbuild.resolve.installed import holds, parsed
@@ -33,7 +33,7 @@ _IMPATIENT = {"UV_HTTP_RETRIES": "0", "UV_HTTP_TIMEOUT": "10", "UV_HTTP_CONNECT_
 
 class Environment:
     def __init__(self, python: str | os.PathLike[str] | None) -> None:
-        self.python = HostPython.of(python or _active_python())
+        self.python = HostPython.of(python or active_python() or sys.executable)
         self._executable = str(self.python.executable)
         self._installed = self.python.installed()
         cards, self._nvidia_smi_error = nvidia.cards()
@@ -138,9 +138,3 @@ class Environment:
             command = case.fixes.chain(remove, remove, case.install(name))
             evidence = tuple(record.name for record in records)
             yield Lead("damaged-install", (name,), cause, "", command, evidence=evidence, severity="warning")
-
-
-def _active_python() -> str:
-    prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    candidates = (os.path.join(prefix, "bin", "python") for prefix in prefixes)
-    return next(filter(os.path.exists, candidates), sys.executable)

@@ -12,7 +12,7 @@ from envbuild.base.errors import explained
 from envbuild.base.files import PathLike, absolute
 from envbuild.environments.portable import startup, state
 from envbuild.environments.portable.install_spec import InstallSpec
-from envbuild.environments.portable.wheelhouse import Source, Wheelhouse
+from envbuild.environments.portable.wheelhouse import InstallSource, Wheelhouse
 from envbuild.environments.profiles import profile_of, require_same, spec_of
 from envbuild.host import nvidia
 from envbuild.image import payload
@@ -32,21 +32,23 @@ def bundled_profile(bundle: PathLike) -> Profile:
         return profile_of(Manifest.read(folder).spec, folder / MANIFEST)
 
 
-def from_bundle(session: Session, bundle: PathLike, expected: ProfileRef | None, *, in_place: bool) -> Source:
+def from_bundle(
+    session: Session, bundle: PathLike, expected: ProfileRef | None, *, in_place: bool
+) -> InstallSource:
     from envbuild.environments.portable.bundle import open_bundle
 
     require_same(expected, session.profile.name, absolute(bundle))
     return open_bundle(absolute(bundle), in_place, session.progress)
 
 
-def from_lock(session: Session, locked: bool) -> Source:
+def from_lock(session: Session, locked: bool) -> InstallSource:
     lock, _ = current_lock(session, locked)
     if apt := session.profile.apt:
         session.progress.note(f"A venv cannot hold the profile's apt packages: {', '.join(apt)}")
     return from_cache(session, spec_of(session.profile, lock.cuda, lock.wheels))
 
 
-def from_cache(session: Session, spec: InstallSpec) -> Source:
+def from_cache(session: Session, spec: InstallSpec) -> InstallSource:
     def fetch(wheels: Sequence[Wheel]) -> None:
         from envbuild.net.packages.fetcher import Fetcher
 
@@ -55,7 +57,7 @@ def from_cache(session: Session, spec: InstallSpec) -> Source:
 
     paths = {wheel: session.cache.file(wheel.sha256) for wheel in spec.wheels}
     wheelhouse = Wheelhouse(session.cache.entry("venvs", "unpacked"), paths, fetch)
-    return Source(spec, support_files(session.profile, spec), lambda _: nullcontext(wheelhouse))
+    return InstallSource(spec, support_files(session.profile, spec), lambda _: nullcontext(wheelhouse))
 
 
 def support_files(profile: Profile, spec: InstallSpec) -> state.SupportFiles:

@@ -112,3 +112,10 @@ class HostPython:
         values = [os.environ.get(f"{tool}_BREAK_SYSTEM_PACKAGES", "") for tool in ("PIP", "UV")]
         values += re.findall(r"break-system-packages='(\w+)'", pip.stdout.decode(errors="replace"))
         return any(value.lower() in ("1", "true", "yes", "on") for value in values)
+
+
+def active_python() -> str | None:
+    """That of the shell's active virtual or conda environment."""
+    prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    candidates = (os.path.join(prefix, "bin", "python") for prefix in prefixes)
+    return next(filter(os.path.exists, candidates), None)

@@ -13,8 +13,6 @@ from envbuild.oci.model import Image
 MEDIA_TYPE = "application/vnd.cyclonedx+json"
 SPEC_VERSION = "1.6"
 
-_DEBIAN_NUMBERS = {"bookworm": "12", "trixie": "13"}
-
 
 def cyclonedx(plan: Plan, image: Image) -> bytes:
     components = [
@@ -43,8 +41,7 @@ def _system(plan: Plan) -> list[dict[str, Any]]:
     if base := plan.lock.image:
         name = plan.base_reference.partition("@")[0]
         return [{"type": "container", "bom-ref": "base", "name": name, "version": base.digest}]
-    suite = plan.profile.release.suite
-    version = _DEBIAN_NUMBERS.get(suite, suite)
+    version = plan.profile.release.number
     return [
         {"type": "operating-system", "bom-ref": "debian", "name": "debian", "version": version},
         *(_deb(deb, version) for deb in {deb.name: deb for deb in plan.lock.debs}.values()),

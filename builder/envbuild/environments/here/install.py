@@ -18,7 +18,7 @@ from envbuild.environments import sources
 from envbuild.environments.here import lock, machine
 from envbuild.environments.portable import in_place
 from envbuild.environments.portable.install_spec import InstallSpec
-from envbuild.host.python import HostPython
+from envbuild.host.python import HostPython, active_python
 from envbuild.model.session import ProfileRef, Session, open_session
 from envbuild.reports import Report
 
@@ -114,6 +114,4 @@ def _default_python() -> str:
     """In a kernel, the kernel's. envbuild may also live in a tool's venv, which has no torch."""
     if "ipykernel" in sys.modules or "torch" in sys.modules or importlib.util.find_spec("torch"):
         return sys.executable
-    venv = os.environ.get("VIRTUAL_ENV")
-    active = shutil.which(f"{venv}/bin/python") if venv else None
-    return active or shutil.which("python3") or sys.executable
+    return active_python() or shutil.which("python3") or sys.executable

@@ -14,7 +14,7 @@ from envbuild.compat.stack import Stack
 from envbuild.environments import sources
 from envbuild.environments.portable import state
 from envbuild.environments.portable.install_spec import InstallSpec
-from envbuild.environments.portable.wheelhouse import Source
+from envbuild.environments.portable.wheelhouse import InstallSource
 from envbuild.environments.profiles import spec_of
 from envbuild.host.python import HostPython
 from envbuild.model.profile import Profile
@@ -25,7 +25,7 @@ from envbuild.resolve.installed import holds, metadata_wheels, parsed
 from envbuild.resolve.python import Choice, Resolver
 
 
-def plan(session: Session, host: HostPython) -> tuple[Source, list[str]]:
+def plan(session: Session, host: HostPython) -> tuple[InstallSource, list[str]]:
     """What to install, and the warnings that go with it."""
     session.progress.note(f"Looking for the fewest changes to {host.executable}")
     with Fetcher(session.cache) as fetcher:

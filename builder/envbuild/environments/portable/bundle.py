@@ -18,7 +18,7 @@ from envbuild.base.files import sha256_of
 from envbuild.base.progress import Progress
 from envbuild.environments.portable import state
 from envbuild.environments.portable.install_spec import InstallSpec, parse_wheel
-from envbuild.environments.portable.wheelhouse import Source, Wheelhouse, nearest
+from envbuild.environments.portable.wheelhouse import InstallSource, Wheelhouse, nearest
 from envbuild.model.wheel import Wheel
 
 FORMAT = 1
@@ -96,7 +96,7 @@ class Manifest:
         return paths
 
 
-def open_bundle(folder: Path, in_place: bool, progress: Progress) -> Source:
+def open_bundle(folder: Path, in_place: bool, progress: Progress) -> InstallSource:
     manifest = Manifest.read(folder)
     if in_place and manifest.spec.platform is None:
         raise UsageError("This bundle holds a whole environment.", "Install it with --venv DIR.")
@@ -104,7 +104,7 @@ def open_bundle(folder: Path, in_place: bool, progress: Progress) -> Source:
         raise UsageError("This bundle holds only additions to a platform.", "Install it with --here.")
     progress.note(f"Checking the files of {folder}")
     paths = manifest.verify(folder)
-    return Source(manifest.spec, _support_files(folder), partial(_wheelhouse, paths, manifest.uv))
+    return InstallSource(manifest.spec, _support_files(folder), partial(_wheelhouse, paths, manifest.uv))
 
 
 def _support_files(folder: Path) -> state.SupportFiles:

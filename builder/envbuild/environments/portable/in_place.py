@@ -20,7 +20,7 @@ from envbuild.base.packages import is_torch_or_cuda
 from envbuild.base.progress import Progress
 from envbuild.environments.portable import state
 from envbuild.environments.portable.install_spec import InstallSpec
-from envbuild.environments.portable.wheelhouse import Source
+from envbuild.environments.portable.wheelhouse import InstallSource
 from envbuild.host.python import HostPython, Installed
 from envbuild.reports.model import Report
 
@@ -37,7 +37,7 @@ class Change:
         self._work = host.site / ".envbuild-undo"
         self.journal = self._work / "journal.json"
 
-    def apply(self, source: Source, warnings: Sequence[str], dry_run: bool = False) -> list[str]:
+    def apply(self, source: InstallSource, warnings: Sequence[str], dry_run: bool = False) -> list[str]:
         """Shows the plan, then carries it out. Returns one line for each package that moves."""
         installed = self.host.installed()
         wheels = [wheel for wheel in source.spec.wheels if _version(installed, wheel.name) != wheel.version]

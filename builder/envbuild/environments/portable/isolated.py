@@ -13,13 +13,13 @@ from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.progress import Progress
 from envbuild.environments.portable import startup, state
 from envbuild.environments.portable.install_spec import InstallSpec
-from envbuild.environments.portable.wheelhouse import Source, Wheelhouse
+from envbuild.environments.portable.wheelhouse import InstallSource, Wheelhouse
 
 _MERGED = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 def install(
-    source: Source, venv: Path, progress: Progress, python: str = "", compile_bytecode: bool = False
+    source: InstallSource, venv: Path, progress: Progress, python: str = "", compile_bytecode: bool = False
 ) -> None:
     """Makes the venv, or brings it to the lock. Packages that the user added to it stay."""
     spec = source.spec

@@ -112,7 +112,7 @@ class Wheelhouse:
 
 
 @dataclass(frozen=True)
-class Source:
+class InstallSource:
     """All that an install needs, from a bundle or from the cache."""
 
     spec: InstallSpec

@@ -13,7 +13,7 @@ from envbuild.model.profile.model import CPUS, FORMAT, LocalWheel
 from envbuild.model.profile.packages import read_package
 
 Settings = dict[str, Any]
-Reader = Callable[[Any], Any]
+FieldReader = Callable[[Any], Any]
 
 _MAX_SCRIPT_BYTES = 1 << 20
 _KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "text"}
@@ -42,7 +42,7 @@ def _at(step: str) -> Iterator[None]:
 
 
 def read_settings(file: TomlFile) -> Settings:
-    readers: dict[str, Reader] = {
+    readers: dict[str, FieldReader] = {
         "format": _format,
         "description": lambda value: _line(" ".join(_typed(value, str, 'text, as in "Two T4s"').split())),
         "extends": _line,
@@ -75,7 +75,7 @@ def read_hardware(options: Mapping[str, object]) -> Settings:
         raise UsageError(f"--{mistake.trail[0]}: {mistake.cause}", mistake.fix) from None
 
 
-def _table(value: Any, readers: Mapping[str, Reader], elsewhere: Container[str] = ()) -> Settings:
+def _table(value: Any, readers: Mapping[str, FieldReader], elsewhere: Container[str] = ()) -> Settings:
     settings: Settings = {}
     for typed, item in _typed(value, dict, "a table, as in [hardware]").items():
         key = typed.strip().lower().replace("_", "-")
@@ -209,7 +209,7 @@ def _cpu(value: Any) -> str:
     return name
 
 
-_HARDWARE: dict[str, Reader] = {
+_HARDWARE: dict[str, FieldReader] = {
     "gpu": lambda value: compat.find_gpu(_line(value)),
     "count": _count,
     "cuda": lambda value: _version(value, "12.8"),
