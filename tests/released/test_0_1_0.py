@@ -123,6 +123,15 @@ def test_a_push_sends_nothing_and_keeps_the_tag(released, project, repository):
 
 
 @pytest.mark.server
+def test_a_failed_verdict_stops_a_push_even_in_a_format_that_is_not_known(released, repository):
+    (path,) = (released / "reports").iterdir()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2, "verdict": "failed"}))
+    assert {row.profile: row.state for row in envbuild.list_profiles()}["gpu"] == "failed"
+    with pytest.raises(envbuild.EnvbuildError, match="The checks of gpu failed"):
+        envbuild.push("gpu", repository, locked=True)
+
+
+@pytest.mark.server
 def test_the_bundle_installs(project, tmp_path):
     bundle = unpack("bundle", tmp_path / "bundle")
     content = json.loads((bundle / "bundle.json").read_text())["content"]

@@ -42,5 +42,5 @@ def _describe(name: str, cache: Cache) -> Listed:
     if found is None or found.lock.changed_inputs(profile):
         return Listed(name, "stale" if found else "not locked", *about, profile.hardware.cuda)
     recorded = verdicts.recorded(cache, make_plan(profile, *found))
-    verdict = recorded.report.verdict if recorded else None
+    verdict = recorded.verdict if recorded else None
     return Listed(name, verdict or "locked", *about, found.lock.cuda, found.lock.packages, verdict)

@@ -1,6 +1,7 @@
 """What goes with a published image: its SBOM, and reports of where its checks ran."""
 
 from collections import Counter
+from datetime import datetime
 
 from envbuild.base import files
 from envbuild.image.plan import Plan
@@ -9,7 +10,6 @@ from envbuild.net.registry.referrers import Artifact, annotations_of
 from envbuild.oci.model import EPOCH_TEXT, Image
 from envbuild.publish import sbom
 from envbuild.reports.model import Report, printable
-from envbuild.runtime.verdicts import Recorded
 
 REPORT_TYPE = "application/vnd.envbuild.smoke-report.v1+json"
 
@@ -19,9 +19,8 @@ _HARDWARE = "io.envbuild.hardware"
 _LABELS = {"verified": "Verified on", "built": "Partly checked on", "failed": "Failed on"}
 
 
-def smoke_report(recorded: Recorded) -> Artifact:
-    report = recorded.report
-    created = f"{recorded.when:%Y-%m-%dT%H:%M:%SZ}"
+def smoke_report(report: Report, when: datetime) -> Artifact:
+    created = f"{when:%Y-%m-%dT%H:%M:%SZ}"
     about = {_VERDICT: report.verdict, _HARDWARE: _hardware(report), _CREATED: created}
     return Artifact(REPORT_TYPE, files.canonical_json(report.to_json()), about)
 

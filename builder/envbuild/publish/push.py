@@ -28,7 +28,7 @@ class Pushed:
 def push_image(session: Session, plan: Plan, connection: Connection, force: bool) -> Pushed:
     name, store = plan.profile.name, session.store
     last = verdicts.recorded(session.cache, plan)
-    if last and last.report.verdict == "failed" and not force:
+    if last and last.verdict == "failed" and not force:
         fix = f"See `envbuild make {name}`. --force pushes it all the same, with its report."
         raise EnvbuildError(f"The checks of {name} failed, so it is not pushed.", fix)
 
@@ -37,7 +37,9 @@ def push_image(session: Session, plan: Plan, connection: Connection, force: bool
         uploader = Uploader(connection, store, pool, session.progress)
         uploader.add_bytes(referrers.EMPTY)  # First, so that a wrong login stops the build at once.
         image = pulled or build_image(plan, store, session.progress, on_layer=uploader.add_layer)
-        reports = [attachments.smoke_report(last)] if last and last.image_id == image.id else []
+        reports = []
+        if last and last.report and last.image_id == image.id:
+            reports.append(attachments.smoke_report(last.report, last.when))
         artifacts = [attachments.bill_of_materials(plan, image), *reports]
         for layer in image.layers:
             uploader.add_layer(layer)

@@ -53,9 +53,9 @@ def attach_verdict(session: Session, built: Built) -> str:
     """Attaches the recorded report, and says how that went. A verdict stands even if the registry is down."""
     target = configured_registry()
     recorded = verdicts.recorded(session.cache, built.plan)
-    if not (target and recorded and built.image):
+    if not (target and recorded and recorded.report and built.image):
         return ""
-    report = attachments.smoke_report(recorded)
+    report = attachments.smoke_report(recorded.report, recorded.when)
     later = f"`envbuild push {built.plan.profile.name}` attaches it"
     try:
         with Connection(session.cache, target, push=True) as connection:

@@ -1,6 +1,7 @@
 """The last report that each plan's image got on this machine."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,9 +16,12 @@ from envbuild.reports import Report
 
 @dataclass(frozen=True)
 class Recorded:
-    report: Report
+    verdict: str | None
+    failed_audit: bool
     image_id: str | None
     when: datetime
+    report: Report | None
+    """None for one that this release cannot read, such as a later release's. Its verdict still counts."""
 
 
 def entry(cache: Cache, plan: Plan) -> Path:
@@ -29,16 +33,22 @@ def recorded(cache: Cache, plan: Plan) -> Recorded | None:
     try:
         text = path.read_bytes()
         when = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-        report = Report.parse(text)
-    except (OSError, EnvbuildError):
+        data = dict(json.loads(text))
+    except (OSError, ValueError, TypeError):
         return None
-    return Recorded(report, json.loads(text).get("image", {}).get("id"), when)
+    report = None
+    with suppress(EnvbuildError):
+        report = Report.parse(text)
+    failed = [check["id"] for check in data.get("checks", ()) if check["status"] == "failed"]
+    failed_audit = any(name.startswith("audit.") for name in failed)
+    image_id = (data.get("image") or {}).get("id")
+    return Recorded(data.get("verdict"), failed_audit, image_id, when, report)
 
 
 def record(cache: Cache, built: Built, report: Report, audited: bool) -> bool:
     """Returns whether it was recorded. The suite alone must not wipe out a failed audit."""
     before = None if audited else recorded(cache, built.plan)
-    if before and any(c.id.startswith("audit.") and c.status == "failed" for c in before.report.checks):
+    if before and before.failed_audit:
         return False
     data = report.to_json() | {"packages": built.plan.lock.packages, "image": {"id": built.id}}
     files.write(entry(cache, built.plan), json.dumps(data, indent=2).encode())
