@@ -71,6 +71,20 @@ def stacks(session: nox.Session) -> None:
 
 
 @nox.session
+def cases(session: nox.Session) -> None:
+    """Run the tests that each make a whole CUDA stack from a small dependency file."""
+    set_up(session)
+    session.run("pytest", "-m", "projects", *session.posargs)
+
+
+@nox.session
+def projects(session: nox.Session) -> None:
+    """Take a folder of real projects through init, make and their own imports. See docs/projects.md."""
+    set_up(session)
+    session.run("python", "-m", "projects", *session.posargs, env={"PYTHONPATH": "tools"})
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """Time envbuild beside Docker and buildah, or `-- commands`, or `-- scaling`. See docs/speed.md."""
     set_up(session)
@@ -106,7 +120,11 @@ def quick(session: nox.Session) -> None:
     """Lint, types, and the tests that need no torch stack, server or network."""
     lint(session)
     session.run("mypy")
-    chosen = ("-m", "not (stack or server or engine or fleet or gpu)", "--ignore=tests/repository")
+    chosen = (
+        "-m",
+        "not (stack or server or engine or fleet or projects or gpu)",
+        "--ignore=tests/repository",
+    )
     session.run("pytest", "--numprocesses=auto", *chosen, *session.posargs)
 
 

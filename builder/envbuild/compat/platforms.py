@@ -38,6 +38,8 @@ RELEASES = {
         Release("trixie", "13", "3.13", "2.41"),
     )
 }
+PYTHONS = tuple(RELEASES)
+"""Those that a profile can have without a base of its own."""
 ARCHES = {
     arch.name: arch
     for arch in (

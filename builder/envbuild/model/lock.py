@@ -7,7 +7,9 @@ from typing import Any
 from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.files import fingerprint
 from envbuild.compat import Note, Target
+from envbuild.model.origin import Origin
 from envbuild.model.profile import Profile
+from envbuild.model.repair import Repair
 from envbuild.model.wheel import Wheel
 
 
@@ -89,6 +91,8 @@ class Lock:
     image: BaseImage | None = None
     built: tuple[str, ...] = ()
     """Packages whose wheels were built from source. Only the lock's own folder has those files."""
+    origins: tuple[Origin, ...] = ()
+    repairs: tuple[Repair, ...] = ()
 
     @property
     def packages(self) -> dict[str, str]:
@@ -139,6 +143,8 @@ def inputs_of(profile: Profile) -> dict[str, Any]:
         "cuda": hardware.cuda,
         "driver": hardware.driver,
         "packages": list(profile.packages),
+        "constraints": list(profile.constraints),
+        "sources": profile.source_keys,
         "wheels": [wheel.sha256 for wheel in profile.wheels],
         "base": fingerprint(profile.base) if profile.base else None,
         "pytorch-index": profile.pytorch_index,

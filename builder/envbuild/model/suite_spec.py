@@ -33,4 +33,6 @@ def spec_files(
         "requires": sorted(packages.keys() & map(requirement_name, profile.packages)),
         "scripts": list(scripts),
     }
+    if profile.imports:
+        spec["imports"] = list(profile.imports)
     return {f"{folder}/{NAME}": f"{json.dumps(spec, indent=2)}\n".encode(), **scripts}

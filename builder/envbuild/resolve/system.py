@@ -6,6 +6,7 @@ from envbuild.base.progress import Progress
 from envbuild.model.lock import Deb, Lock, Upgrade
 from envbuild.model.lock_file import shipped_locks
 from envbuild.model.profile import Profile
+from envbuild.model.repair import SYSTEM, Repair, requirements
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.apt import Apt
 
@@ -18,11 +19,14 @@ def lock_system(
     upgrade: Upgrade,
     fetcher: Fetcher,
     progress: Progress,
+    repairs: Collection[Repair] = (),
 ) -> tuple[Debs, Debs]:
-    """The base that all profiles of this Python share, and what the profile's `apt` adds to it.
+    """The base that all profiles of this Python share, and what the profile's `apt` and repairs add to it.
 
     A first lock starts from the base of a shipped one, so that the images share that layer.
     """
+    repaired = requirements(repairs, SYSTEM)
+    wanted = [*profile.apt, *repaired]
     shipped = list(shipped_locks())
     keyrings = [deb for lock in shipped for deb in lock.base if deb.name == "debian-archive-keyring"]
     keyring = max(keyrings, key=lambda deb: deb.version, default=None)
@@ -37,12 +41,16 @@ def lock_system(
     named = sorted((old.keys() & upgrade.packages) - start.packages.keys()) if start else []
     if start is None or upgrade.system:
         base = apt.install(profile.release.base_packages)
-        both = apt.install([*profile.release.base_packages, *profile.apt]) if profile.apt else base
-    elif "apt" not in start.changed_inputs(profile) and not named:
+        both = apt.install([*profile.release.base_packages, *wanted]) if wanted else base
+    elif (
+        "apt" not in start.changed_inputs(profile)
+        and not named
+        and repaired == requirements(start.repairs, SYSTEM)
+    ):
         return start.base, start.extras
     else:
         base = _by_name(start.base)
-        both = _add(apt, profile.apt, named, base, _by_name(start.extras) if start is previous else {})
+        both = _add(apt, wanted, named, base, _by_name(start.extras) if start is previous else {})
 
     # An unchanged file keeps its entry, and so the day it was seen.
     debs = [

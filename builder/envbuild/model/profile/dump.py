@@ -16,6 +16,8 @@ def dumps(profile: Profile) -> str:
         "python": profile.python,
         "base": profile.base,
         "packages": list(profile.packages),
+        "constraints": list(profile.constraints),
+        "imports": list(profile.imports),
         "pytorch-index": profile.pytorch_index,
         "apt": list(profile.apt),
         "checks": [f"checks/{name}" for name in sorted(profile.checks)],

@@ -10,7 +10,7 @@ from envbuild import compat
 from envbuild.base.errors import UsageError, suggest
 from envbuild.base.tomlfile import TomlFile, read_text
 from envbuild.model.profile.model import CPUS, FORMAT, LocalWheel
-from envbuild.model.profile.packages import read_package
+from envbuild.model.profile.packages import read_constraint, read_package
 
 Settings = dict[str, Any]
 FieldReader = Callable[[Any], Any]
@@ -49,6 +49,8 @@ def read_settings(file: TomlFile) -> Settings:
         "python": _python,
         "base": _base,
         "packages": lambda value: _packages(value, file.path.parent),
+        "constraints": _constraints,
+        "imports": lambda value: _imports(value, file.path.parent),
         "pytorch-index": lambda value: _typed(value, bool, "true or false"),
         "apt": _apt,
         "checks": lambda value: _checks(value, file.path.parent),
@@ -146,6 +148,30 @@ def _packages(value: Any, folder: Path) -> dict[str, set[str | LocalWheel]]:
             name, item = read_package(text, folder)
             by_name.setdefault(name, set()).add(item)
     return by_name
+
+
+def _constraints(value: Any) -> dict[str, set[str]]:
+    by_name: dict[str, set[str]] = {}
+    for text in _items(value):
+        with _at(text):
+            name, line = read_constraint(text)
+            by_name.setdefault(name, set()).add(line)
+    return by_name
+
+
+def _imports(value: Any, folder: Path) -> dict[str | Path, None]:
+    """A module's name, or the path of code. A path has a slash, starts with a dot or ends in .py."""
+    items: dict[str | Path, None] = {}
+    for text in _items(value):
+        with _at(text):
+            if "/" in text or text.startswith(".") or text.endswith(".py"):
+                items[folder / Path(text).expanduser()] = None
+            elif all(part.isidentifier() for part in text.split(".")):
+                items[text] = None
+            else:
+                fix = 'Write a module, as in "xformers.ops", or the path of your code, as in "../src".'
+                raise UsageError(f"{text!r} is not a module's name.", fix)
+    return items
 
 
 def _apt(value: Any) -> dict[str, None]:

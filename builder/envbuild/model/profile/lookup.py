@@ -7,7 +7,7 @@ from pathlib import Path
 from envbuild.base import locations, tomlfile
 from envbuild.base.errors import UsageError, suggest
 from envbuild.base.tomlfile import TomlFile
-from envbuild.compat.platforms import RELEASES
+from envbuild.compat.platforms import PYTHONS
 from envbuild.model.profile.fields import Settings, read_settings
 from envbuild.model.profile.model import Hardware, LocalWheel, Profile
 
@@ -45,10 +45,11 @@ def load(name_or_path: str | os.PathLike[str]) -> Profile:
         fix = "Install those packages in the base image, or leave out base."
         raise _source("apt", chain).error("apt cannot add to a base of your own.", fix, "apt")
     python = merged.get("python", Profile.python)
-    if not merged.get("base") and python not in RELEASES:
-        fix = f'Use {" or ".join(RELEASES)}, or name an image that has it: base = "python:{python}".'
+    if not merged.get("base") and python not in PYTHONS:
+        fix = f'Use {" or ".join(PYTHONS)}, or name an image that has it: base = "python:{python}".'
         raise _source("python", chain).error(f"envbuild's own base has no Python {python}.", fix, "python")
     packages = [item for items in merged.get("packages", {}).values() for item in items]
+    imports = merged.get("imports", {})
     return Profile(
         name=_name_of(path),
         path=path,
@@ -56,6 +57,9 @@ def load(name_or_path: str | os.PathLike[str]) -> Profile:
         python=python,
         packages=tuple(sorted(item if isinstance(item, str) else item.requirement for item in packages)),
         wheels=tuple(sorted((item for item in packages if isinstance(item, LocalWheel)), key=str)),
+        constraints=tuple(sorted(line for lines in merged.get("constraints", {}).values() for line in lines)),
+        imports=tuple(sorted(item for item in imports if isinstance(item, str))),
+        own_code=tuple(sorted(item for item in imports if isinstance(item, Path))),
         base=merged.get("base"),
         pytorch_index=merged.get("pytorch-index", False),
         apt=tuple(sorted(merged.get("apt", ()))),

@@ -64,6 +64,12 @@ class Profile:
     packages: tuple[str, ...] = ()
     wheels: tuple[LocalWheel, ...] = ()
     """Files behind some of `packages`."""
+    constraints: tuple[str, ...] = ()
+    """Limits on the versions of packages. They add no package."""
+    imports: tuple[str, ...] = ()
+    """More modules that must import."""
+    own_code: tuple[Path, ...] = ()
+    """Files and folders of Python, whose imports of locked packages are proven too."""
     pytorch_index: bool = False
     apt: tuple[str, ...] = ()
     hardware: Hardware = Hardware()
@@ -72,6 +78,11 @@ class Profile:
     """The profile's own check scripts: file name to source."""
     rules: tuple[Mapping[str, Any], ...] = ()
     waive: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def source_keys(self) -> list[str]:
+        """Stand in a lock for the addresses behind some of `packages`."""
+        return []
 
     @property
     def release(self) -> Release:

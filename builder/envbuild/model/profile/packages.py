@@ -28,6 +28,15 @@ def read_package(text: str, folder: Path) -> tuple[str, str | LocalWheel]:
     return requirement.name, str(requirement)
 
 
+def read_constraint(text: str) -> tuple[str, str]:
+    """The package's normalised name, and the line in its normal form."""
+    requirement = _requirement(text)
+    if requirement.url or requirement.extras or not requirement.specifier:
+        fix = 'Write a name and its versions, as in "numpy<2". Anything more belongs in packages.'
+        raise UsageError(f"this is not a constraint on {requirement.name}.", fix)
+    return requirement.name, str(requirement)
+
+
 def _requirement(text: str) -> Requirement:
     try:
         requirement = Requirement(text)

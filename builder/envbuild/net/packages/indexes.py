@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable
+from datetime import date
 from functools import cache, partial
 from html.parser import HTMLParser
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from envbuild.model.wheel import Wheel
@@ -13,6 +14,17 @@ from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.settings import IndexSettings, host_of, torch_index
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+
+
+class Link(NamedTuple):
+    url: str
+    uploaded: date | None = None
+    yanked: bool = False
+    requires_python: str = ""
+
+    @property
+    def name(self) -> str:
+        return file_name(self.url)
 
 
 class WheelFinder:
@@ -61,41 +73,58 @@ def _by_name(urls: list[str]) -> dict[str, str]:
 
 
 def links(http: PackageClient, page: str, having: str = "") -> list[str]:
+    return [link.url for link in listed(http, page, having)]
+
+
+def listed(http: PackageClient, page: str, having: str = "") -> list[Link]:
     """A page can list thousands of files. Those without `having` in lower case may be left out unparsed."""
     if path := local_path(page):
         path = path.absolute()
         listing = path / "index.html" if path.is_dir() else path
-        beside = [file.as_uri() for file in path.iterdir()] if path.is_dir() else []
+        beside = [Link(file.as_uri()) for file in path.iterdir()] if path.is_dir() else []
         text = listing.read_text(encoding="utf-8", errors="replace") if listing.is_file() else ""
         return beside + _anchors(text, listing.as_uri())
     response = http.page(page, _ACCEPT)
     try:
         if "json" in response.headers.get("Content-Type", ""):
             files = [file for file in response.json()["files"] if having in unquote(file["url"]).lower()]
-            found = [urljoin(response.url, file["url"]) + _hash_fragment(file) for file in files]
+            found = [_json_link(response.url, file) for file in files]
         else:
             found = _anchors(response.content.decode(errors="replace"), response.url, having)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Unavailable(f"{page} is not a package index.", "Check its URL.") from None
-    return [link for link in found if local_path(link) is None]
+    return [link for link in found if local_path(link.url) is None]
 
 
-def _hash_fragment(file: dict[str, Any]) -> str:
+def _json_link(base: str, file: dict[str, Any]) -> Link:
     sha256 = file.get("hashes", {}).get("sha256")
-    return f"#sha256={sha256}" if sha256 else ""
+    url = urljoin(base, file["url"]) + (f"#sha256={sha256}" if sha256 else "")
+    return Link(
+        url, _day(file.get("upload-time")), bool(file.get("yanked")), file.get("requires-python") or ""
+    )
 
 
-def _anchors(html: str, base: str, having: str = "") -> list[str]:
+def _day(time: str | None) -> date | None:
+    try:
+        return date.fromisoformat((time or "")[:10])
+    except ValueError:
+        return None
+
+
+def _anchors(html: str, base: str, having: str = "") -> list[Link]:
     found = []
 
     class Collector(HTMLParser):
         def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
             nonlocal base
-            href = dict(attrs).get("href")
+            given = dict(attrs)
+            href = given.get("href")
             if href and tag == "base":
                 base = urljoin(base, href)
             elif href and tag == "a" and having in unquote(href).lower():
-                found.append(urljoin(base, href))
+                uploaded = _day(given.get("data-upload-time"))
+                python = given.get("data-requires-python") or ""
+                found.append(Link(urljoin(base, href), uploaded, "data-yanked" in given, python))
 
     Collector().feed(html)
     return found
