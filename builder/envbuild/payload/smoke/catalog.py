@@ -40,6 +40,7 @@ def for_cpu(spec: Spec, present: set[str]) -> list[Check]:
         arguments = (spec.packages, spec.requires)
         locked = Check("packages.installed", "packages:are_installed", arguments, (), (), _REINSTALL)
         others = replace(locked, id="packages.import", function="packages:others_import")
+        others = replace(others, arguments=(spec.packages, spec.requires, spec.imports))
         checks = [locked, *checks, others]
     return _offered([*checks, *_two_ranks()], present)
 
@@ -81,7 +82,7 @@ def _imports() -> list[Check]:
     checks = []
     for name in JOB_STACK:
         needs = ("torch",) if name == "torch" else ("torch", name)
-        checks.append(Check(f"import.{name}", "packages:imports", (name,), needs, (name,), _REINSTALL))
+        checks.append(Check(f"import.{name}", "stack:imports", (name,), needs, (name,), _REINSTALL))
     return checks
 
 

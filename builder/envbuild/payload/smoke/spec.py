@@ -28,6 +28,7 @@ class Spec:
     cpu_flags: tuple[str, ...] = ()
     packages: dict[str, str] = field(default_factory=dict)
     requires: tuple[str, ...] = ()  # The packages that the profile itself names
+    imports: tuple[str, ...] = ()  # More modules that must import
     scripts: tuple[str, ...] = ()
 
 
@@ -60,6 +61,7 @@ def _parse(data: Any, folder: Path) -> Spec:
         cpu_flags=tuple(_strings(hardware, "cpu_flags", list)),
         packages={normalise(name): version for name, version in packages.items()},
         requires=tuple(map(normalise, _strings(data, "requires", list))),
+        imports=tuple(_strings(data, "imports", list)),
         scripts=tuple(str(folder / script) for script in _strings(data, "scripts", list)),
     )
 

@@ -10,17 +10,8 @@ from .. import inventory
 from ..context import Context, Failure
 from ..spec import normalise
 
-# A package's own import may put off loading the parts that a job needs.
-_LAZY_PARTS = {"transformers": ("Trainer", "LlamaForCausalLM", "DebertaV2ForSequenceClassification")}
 _INSTALLER = "pip"  # Every lock has it for the user's sake. No job needs it.
 _STRAY_MODULES = {"test", "tests", "doc", "docs", "example", "examples", "benchmarks", "scripts", "setup"}
-
-
-def imports(context: Context, name: str) -> None:
-    module = importlib.import_module(name)
-    for part in _LAZY_PARTS.get(name, ()):
-        getattr(module, part)
-    context.details["version"] = str(module.__version__)
 
 
 def are_installed(context: Context, locked: dict[str, str], requires: list[str]) -> None:
@@ -36,7 +27,7 @@ def are_installed(context: Context, locked: dict[str, str], requires: list[str])
         raise Failure(f"locked, but not installed: {', '.join(missing)}", blames=tuple(missing))
 
 
-def others_import(context: Context, locked: dict[str, str], requires: list[str]) -> None:
+def others_import(context: Context, locked: dict[str, str], requires: list[str], imports: list[str]) -> None:
     """Import what the profile adds to the stack: what it names, and what no other package asks for."""
     present = inventory.distributions()
     dependencies = {name for distribution in present.values() for name in _requirements(distribution)}
