@@ -25,13 +25,13 @@ class Solution(Generic[ResolvedT]):
     notes: tuple[Note, ...]
 
 
-def _refusal(failed: Search[Resolved]) -> UnsatisfiableError:
+def _refusal(failed: Search[Resolved], advice: bool) -> UnsatisfiableError:
     ends = {match.rule.id: match for match in reversed(failed.dead_ends)}
     causes = [f"{match.cause} [{rule}]" for rule, match in reversed(ends.items())] or failed.refusals[:1]
     if failed.unreachable:
         causes.append(f"No build of torch on PyPI fits, and PyTorch's index failed: {failed.unreachable}")
     try:
-        nearest = nearest_working_set(failed)
+        nearest = nearest_working_set(failed) if advice else None
     except EnvbuildError as error:
         nearest = f"The search for a set that works was cut short: {error.cause}"
     fixes = [nearest] if nearest else [match.rule.fix for match in ends.values() if match.rule.fix]
@@ -48,6 +48,7 @@ def solve(
     rules: Rules,
     *,
     pytorch_index: bool = False,
+    advice: bool = True,
 ) -> Solution[ResolvedT]:
     """The newest set that the resolver, the rules and the hardware all accept.
 
@@ -60,6 +61,6 @@ def solve(
     if found is None:
         if rules.rules and not search.resolutions:
             check_hardware(target.gpu, target.cuda, target.driver, target.arch)
-        raise _refusal(search)
-    notes = notes_for(found, wanted, rules)
+        raise _refusal(search, advice)
+    notes = notes_for(found, wanted, rules) if advice else ()
     return Solution(found.packages, found.stack.cuda, found.query.source.index, notes)

@@ -24,10 +24,13 @@ def lock_wheels(
     start: Lock | None,
     moving: Collection[str] = (),
     limits: Sequence[str] = (),
+    *,
+    advice: bool = True,
 ) -> Lock:
     """`bare`, which has the OS and the repairs, with the wheels and all that goes with them.
 
     The versions of `start` stay where they can, except those of `moving`. `limits` are more constraints.
+    Without `advice`, the lock has no notes, and a refusal comes at once, with no search for a set that works.
     """
     profile = session.profile
     staying = [wheel for wheel in start.wheels if wheel.name not in moving] if start else []
@@ -54,7 +57,9 @@ def lock_wheels(
     resolve = _Resolution(session, fetcher, resolver, bare, [*profile.constraints, *held, *limits], added)
     rules = compat.load_rules(profile.rules, profile.waive)
     target = bare.target(profile)
-    solution = compat.solve(resolve, profile.packages, target, rules, pytorch_index=profile.pytorch_index)
+    solution = compat.solve(
+        resolve, profile.packages, target, rules, pytorch_index=profile.pytorch_index, advice=advice
+    )
     wheels = resolve.pin(solution.packages)
     given = {local.path.name for local in profile.wheels}
     built = tuple(wheel.name for wheel in wheels if resolver.was_offered(wheel) and wheel.file not in given)
