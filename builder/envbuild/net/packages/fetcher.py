@@ -2,12 +2,12 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar, cast
 
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
@@ -23,6 +23,8 @@ from envbuild.net.packages.indexes import WheelFinder
 from envbuild.net.packages.settings import IndexSettings, index_settings
 from envbuild.net.partial import PartialFile
 from envbuild.oci.pieces import drain, tapped
+
+T = TypeVar("T")
 
 CONNECTIONS = 8
 # Small files wait on round trips, and large ones share the line. So the first go on beside the second,
@@ -40,6 +42,8 @@ class Fetcher:
         self.http = PackageClient()
         self._finder = WheelFinder(self.http)
         self._mutex = threading.Lock()
+        self._answers: dict[Hashable, Any] = {}
+        self._asking: dict[Hashable, threading.Lock] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -54,6 +58,13 @@ class Fetcher:
     @cached_property
     def mirrors(self) -> dict[str, list[str]]:
         return mirrors.mirrors()
+
+    def once(self, question: Hashable, ask: Callable[[], T]) -> T:
+        """The answer, which is remembered for this fetcher's life. Threads that ask together share it."""
+        with self._asking.setdefault(question, threading.Lock()):
+            if question not in self._answers:
+                self._answers[question] = ask()
+            return cast(T, self._answers[question])
 
     def missing_bytes(self, files: Iterable[Wheel | Deb]) -> int:
         return sum(file.size for file in files if not self.cache.file(file.sha256).exists())

@@ -14,6 +14,7 @@ from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.settings import IndexSettings, host_of, torch_index
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_REMOTE = ("http://", "https://")
 
 
 class Link(NamedTuple):
@@ -65,7 +66,7 @@ def with_login_of(page: str, url: str) -> str:
 
 
 def file_name(url: str) -> str:
-    return unquote(urlsplit(url).path.rpartition("/")[2])
+    return unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2])
 
 
 def _by_name(urls: list[str]) -> dict[str, str]:
@@ -93,15 +94,20 @@ def listed(http: PackageClient, page: str, having: str = "") -> list[Link]:
             found = _anchors(response.content.decode(errors="replace"), response.url, having)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Unavailable(f"{page} is not a package index.", "Check its URL.") from None
-    return [link for link in found if local_path(link.url) is None]
+    return [link for link in found if link.url.lower().startswith(_REMOTE)]
 
 
 def _json_link(base: str, file: dict[str, Any]) -> Link:
     sha256 = file.get("hashes", {}).get("sha256")
-    url = urljoin(base, file["url"]) + (f"#sha256={sha256}" if sha256 else "")
+    url = _absolute(base, file["url"]) + (f"#sha256={sha256}" if sha256 else "")
     return Link(
         url, _day(file.get("upload-time")), bool(file.get("yanked")), file.get("requires-python") or ""
     )
+
+
+def _absolute(base: str, url: str) -> str:
+    """Joining is the larger part of reading a page, and most links need none."""
+    return url if url.startswith(_REMOTE) else urljoin(base, url)
 
 
 def _day(time: str | None) -> date | None:
@@ -124,7 +130,7 @@ def _anchors(html: str, base: str, having: str = "") -> list[Link]:
             elif href and tag == "a" and having in unquote(href).lower():
                 uploaded = _day(given.get("data-upload-time"))
                 python = given.get("data-requires-python") or ""
-                found.append(Link(urljoin(base, href), uploaded, "data-yanked" in given, python))
+                found.append(Link(_absolute(base, href), uploaded, "data-yanked" in given, python))
 
     Collector().feed(html)
     return found

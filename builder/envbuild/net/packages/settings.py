@@ -26,6 +26,12 @@ class IndexSettings:
     """Variables that tell uv what pip's settings add."""
     uv_flags: tuple[str, ...] = ()
 
+    @property
+    def all_indexes(self) -> bool:
+        """Whether uv looks beyond the first index that has a package."""
+        strategy = self.for_uv.get("UV_INDEX_STRATEGY") or os.environ.get("UV_INDEX_STRATEGY", "")
+        return strategy.startswith("unsafe")
+
 
 def torch_index(build: str) -> str:
     """PyTorch's index for a build such as `cpu` or `cu126`."""
