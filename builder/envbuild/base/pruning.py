@@ -14,6 +14,8 @@ KINDS = {
     "roots": "images put together from unpacked layers",
     "venvs": "unpacked wheels for `install`",
     "bytecode": "compiled modules of small wheels",
+    "sources": "git commits, folders, and the index of source builds",
+    "logs": "the output of source builds",
     "partial": "unfinished downloads",
     "layers": "the index of layers",
     "mounts": "where blobs were pushed",

@@ -1,0 +1,8 @@
+"""Packages that no index has as a wheel: sdists, git commits, URLs and folders."""
+
+from envbuild.resolve.sources.backend import BuildError, LockTools
+from envbuild.resolve.sources.metadata import Metadata
+from envbuild.resolve.sources.source import Source
+from envbuild.resolve.sources.supply import Sources
+
+__all__ = ["BuildError", "LockTools", "Metadata", "Source", "Sources"]
