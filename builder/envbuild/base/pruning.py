@@ -13,6 +13,7 @@ KINDS = {
     "trees": "unpacked layers",
     "roots": "images put together from unpacked layers",
     "venvs": "unpacked wheels for `install`",
+    "conda": "conda-forge's package lists",
     "bytecode": "compiled modules of small wheels",
     "sources": "git commits, folders, and the index of source builds",
     "logs": "the output of source builds",

@@ -20,7 +20,7 @@ from envbuild.oci.model import EPOCH_TEXT
 
 LABEL = "io.envbuild.profile"
 
-# With the two OS layers, the venv and envbuild's files, an image has at most 38 layers.
+# With the two OS layers, Python, the venv and envbuild's files, an image has at most 39 layers.
 MAX_OWN_LAYERS = 26
 SHARED_LAYERS = 8
 OWN_LAYER_BYTES = 4_000_000

@@ -1,6 +1,9 @@
 """Where things are in every image, and whose they are."""
 
 VENV = "/opt/venv"
+PYTHON = "/opt/python"
+"""The prefix of a Python that is not Debian's."""
+AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
 USER, UID = "envbuild", 1000
 HOME = f"/home/{USER}"
 WORKDIR = "/workspace"

@@ -7,6 +7,9 @@ from typing import Any
 from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.files import fingerprint
 from envbuild.compat import Note, Target
+from envbuild.compat.platforms import RELEASES, Arch, Release
+from envbuild.model import layout
+from envbuild.model.conda_package import CondaPackage
 from envbuild.model.origin import Origin
 from envbuild.model.profile import Profile
 from envbuild.model.repair import Repair
@@ -36,6 +39,9 @@ class Deb:
     @property
     def file(self) -> str:
         return self.path.rpartition("/")[2]
+
+
+LockedFile = Wheel | Deb | CondaPackage
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,8 @@ class PayloadPin:
 
 PAYLOAD_NAME = "envbuild"
 """What `--upgrade-package` and the list of moves call that pin."""
+PYTHON_NAME = "python"
+"""What they call conda-forge's Python, which moves together with its libraries."""
 FORMAT_1_PAYLOAD = PayloadPin("0.1.0", "1d014e96de06afa066ef34dc566315d97e99b40e7b918b360e11a19b9b4898bb")
 """A lock of format 1 has no such pin, and only this release wrote that format."""
 
@@ -93,6 +101,8 @@ class Lock:
     """Packages whose wheels were built from source. Only the lock's own folder has those files."""
     origins: tuple[Origin, ...] = ()
     repairs: tuple[Repair, ...] = ()
+    interpreter: tuple[CondaPackage, ...] = ()
+    """conda-forge's Python and its libraries, where the base does not have the profile's."""
 
     @property
     def packages(self) -> dict[str, str]:
@@ -103,12 +113,26 @@ class Lock:
         return self.base + self.extras
 
     @property
+    def upgradable(self) -> set[str]:
+        """The names that `--upgrade-package` takes."""
+        python = [PYTHON_NAME] if self.interpreter else []
+        return {PAYLOAD_NAME, *python, *self.packages, *(deb.name for deb in self.debs)}
+
+    @property
     def own_wheels(self) -> list[Wheel]:
         """Those that no index has, and that are therefore kept beside the lock."""
         return [w for w in self.wheels if w.sha256 in self.inputs.get("wheels", ()) or w.name in self.built]
 
     def system(self, profile: Profile) -> BaseSystem:
+        for package in self.interpreter:
+            if package.name == PYTHON_NAME:
+                path = f"{layout.PYTHON}/bin/python{profile.python}"
+                return BaseSystem(path, package.version, profile.release.glibc)
         return system_of(profile, self.base, self.image)
+
+    def has_base_for(self, release: Release, arch: Arch) -> bool:
+        same_release = RELEASES.get(str(self.inputs.get("python"))) == release
+        return bool(self.base) and same_release and self.inputs.get("arch") == arch.name
 
     def target(self, profile: Profile) -> Target:
         return replace(profile.target, glibc=self.system(profile).glibc)
@@ -171,10 +195,26 @@ def moves(old: Lock, new: Lock) -> list[str]:
         lines.append(f"base {old.image.digest} -> {new.image.digest}")
     if old.payload != new.payload:
         lines.append(f"{PAYLOAD_NAME} {old.payload} -> {new.payload}")
-    for before, after in ((old.wheels, new.wheels), (old.debs, new.debs)):
-        was = {file.name: file.version for file in before}
-        now = {file.name: file.version for file in after}
+    for versions in (_interpreter_versions, _wheel_versions, _deb_versions):
+        was, now = versions(old), versions(new)
         for name in sorted({*was, *now}):
             if was.get(name) != now.get(name):
                 lines.append(f"{name} {was.get(name, '(none)')} -> {now.get(name, '(removed)')}")
     return lines
+
+
+def _interpreter_versions(lock: Lock) -> dict[str, str]:
+    """Python's libraries are named after it, since Debian and the wheels have namesakes."""
+    versions = {}
+    for package in lock.interpreter:
+        name = package.name if package.name == PYTHON_NAME else f"{PYTHON_NAME}/{package.name}"
+        versions[name] = f"{package.version}-{package.build}"
+    return versions
+
+
+def _wheel_versions(lock: Lock) -> dict[str, str]:
+    return lock.packages
+
+
+def _deb_versions(lock: Lock) -> dict[str, str]:
+    return {deb.name: deb.version for deb in lock.debs}

@@ -1,12 +1,14 @@
-"""Locking the Debian packages of an image."""
+"""Locking the Debian packages of an image, and a Python that is not among them."""
 
 from collections.abc import Collection
 
 from envbuild.base.progress import Progress
-from envbuild.model.lock import Deb, Lock, Upgrade
+from envbuild.model.conda_package import CondaPackage
+from envbuild.model.lock import PYTHON_NAME, Deb, Lock, Upgrade
 from envbuild.model.lock_file import shipped_locks
 from envbuild.model.profile import Profile
 from envbuild.model.repair import SYSTEM, Repair, requirements
+from envbuild.model.session import Session
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.apt import Apt
 
@@ -21,7 +23,7 @@ def lock_system(
     progress: Progress,
     repairs: Collection[Repair] = (),
 ) -> tuple[Debs, Debs]:
-    """The base that all profiles of this Python share, and what the profile's `apt` and repairs add to it.
+    """The base that all profiles of this release share, and what the profile's `apt` and repairs add to it.
 
     A first lock starts from the base of a shipped one, so that the images share that layer.
     """
@@ -34,8 +36,7 @@ def lock_system(
 
     candidates = [previous, *shipped] if previous else shipped
     start = next(
-        (lock for lock in candidates if not {"python", "arch", "base"} & {*lock.changed_inputs(profile)}),
-        None,
+        (lock for lock in candidates if lock.has_base_for(profile.release, profile.hardware.arch)), None
     )
     old = _by_name(start.debs) if start else {}
     named = sorted((old.keys() & upgrade.packages) - start.packages.keys()) if start else []
@@ -58,6 +59,21 @@ def lock_system(
         for name, deb in sorted(both.items())
     ]
     return tuple(deb for deb in debs if deb.name in base), tuple(deb for deb in debs if deb.name not in base)
+
+
+def lock_interpreter(session: Session, previous: Lock | None, upgrade: Upgrade) -> tuple[CondaPackage, ...]:
+    """conda-forge's Python, if the profile needs it. Pinning Debian's packages anew does not move it."""
+    profile = session.profile
+    if profile.base or profile.python == profile.release.python:
+        return ()
+    is_moving = upgrade.python or PYTHON_NAME in upgrade.packages
+    fits = previous and {"python", "arch"}.isdisjoint(previous.changed_inputs(profile))
+    if previous and previous.interpreter and fits and not is_moving:
+        return previous.interpreter
+    from envbuild.net.conda.solving import solve_python
+
+    session.progress.note(f"Finding Python {profile.python} on conda-forge")
+    return solve_python(profile.python, profile.hardware.arch, session.cache)
 
 
 def _add(

@@ -9,7 +9,7 @@ from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.base_image import pin_base
 from envbuild.resolve.repaired import lock_repaired
-from envbuild.resolve.system import lock_system
+from envbuild.resolve.system import lock_interpreter, lock_system
 
 _NO_INSTALLER = Wheel("uv", "", "", 0, "")
 
@@ -29,10 +29,21 @@ def update(session: Session, previous: Lock | None, upgrade: Upgrade) -> Lock:
         repairs = previous.repairs if previous else ()
         base, extras = lock_system(profile, previous, upgrade, fetcher, session.progress, repairs)
         image = None
+    interpreter = lock_interpreter(session, previous, upgrade)
     inputs = inputs_of(profile)
     if previous and not (changed or upgrade.python or previous.packages.keys() & upgrade.packages):
-        return replace(previous, inputs=inputs, payload=payload_pin, base=base, extras=extras, image=image)
+        return replace(
+            previous,
+            inputs=inputs,
+            payload=payload_pin,
+            base=base,
+            extras=extras,
+            image=image,
+            interpreter=interpreter,
+        )
 
     session.progress.note(f"Resolving the Python packages of {profile.name}")
-    bare = Lock(inputs, None, (), _NO_INSTALLER, payload_pin, base, extras, image=image)
+    bare = Lock(
+        inputs, None, (), _NO_INSTALLER, payload_pin, base, extras, image=image, interpreter=interpreter
+    )
     return lock_repaired(session, fetcher, bare, previous, upgrade)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
-from envbuild.compat.platforms import Arch, runs_here
+from envbuild.compat.platforms import Arch, Release, runs_here
 from envbuild.image.native import configure
 from envbuild.image.native.bytecode import Bytecode
 from envbuild.image.native.dpkg import System, decompress
@@ -14,7 +14,9 @@ from envbuild.model.lock import Deb
 from envbuild.oci.writer import LayerWriter
 
 
-def install_debs(debs: Sequence[Deb], arch: Arch, is_base: bool, writer: LayerWriter, tools: Tools) -> None:
+def install_debs(
+    debs: Sequence[Deb], release: Release, arch: Arch, is_base: bool, writer: LayerWriter, tools: Tools
+) -> None:
     def data_tar(deb: Deb) -> Path:
         return decompress(tools.downloads[deb.sha256].result(), tools.cache.scratch())
 
@@ -24,9 +26,10 @@ def install_debs(debs: Sequence[Deb], arch: Arch, is_base: bool, writer: LayerWr
     # A base that runs here compiles its own library, as soon as it is unpacked.
     own_python: Future[Interpreter] = Future()
     if is_base and runs_here(arch):
-        bytecode = Bytecode(tools.base_compilers, own_python.result, tools.python, tools.cache)
+        bytecode = Bytecode(tools.base_compilers, own_python.result, release.python, tools.cache)
     else:
-        bytecode = tools.bytecode(sum(deb.size for deb in debs))
+        pool = tools.workers.ranked(sum(deb.size for deb in debs))
+        bytecode = Bytecode(pool, tools.debian_interpreter, release.python, tools.cache)
     try:
         system = System(writer, below, bytecode)
         if is_base:
@@ -37,7 +40,7 @@ def install_debs(debs: Sequence[Deb], arch: Arch, is_base: bool, writer: LayerWr
     except Exception as error:
         own_python.set_exception(error)
         raise
-    own_python.set_result(Interpreter(writer.tree.root, tools.system.python, arch))
+    own_python.set_result(Interpreter(writer.tree.root, release.python_path, arch))
     system.finish()
     if is_base:
         configure.configure_base(system)

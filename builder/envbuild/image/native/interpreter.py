@@ -1,5 +1,6 @@
 """Running the Python of an unpacked image with no container: through that image's own loader."""
 
+import os
 import posixpath
 import subprocess
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Interpreter:
     path: str
     """Absolute, inside the image."""
     arch: Arch
+    base: Path | None = None
+    """The root that has the loader and glibc, if Python is in a layer of its own."""
 
     def run(self, code: str, stdin: IO[bytes] | None = None, stdout: IO[bytes] | None = None) -> bytes:
         """What the code prints, unless that goes to `stdout`. It sees none of this machine's variables."""
@@ -33,14 +36,18 @@ class Interpreter:
         prefix = posixpath.dirname(posixpath.dirname(program))
         multiarch = self.arch.library_dir
         places = (multiarch, multiarch.removeprefix("usr/"), "usr/lib64", "lib64", "lib")
-        loaders = (follow_in(self.root, f"{place}/{self.arch.loader}") for place in places)
-        loader = next((path for path in loaders if (self.root / path).is_file()), None)
+        system = self.base or self.root
+        loaders = (follow_in(system, f"{place}/{self.arch.loader}") for place in places)
+        loader = next((path for path in loaders if (system / path).is_file()), None)
         if loader is None:
             raise EnvbuildError(
                 "The base image has no glibc, which torch needs.", "Use one that is not Alpine."
             )
-        libraries = ":".join(follow_in(self.root, place) for place in (f"{prefix}/lib", *places, "usr/lib"))
-        command = [f"./{loader}", "--inhibit-cache", "--library-path", libraries, f"./{program}"]
+        # Relative, since the cache's own path may hold the colon that divides this list.
+        way = os.path.relpath(system.resolve(), self.root.resolve())
+        folders = [f"{way}/{follow_in(system, place)}" for place in (*places, "usr/lib")]
+        libraries = ":".join([follow_in(self.root, f"{prefix}/lib"), *folders])
+        command = [f"{way}/{loader}", "--inhibit-cache", "--library-path", libraries, f"./{program}"]
         try:
             result = subprocess.run(
                 [*command, "-BSs", "-c", code],

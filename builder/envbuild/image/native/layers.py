@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from envbuild.base.files import fingerprint
-from envbuild.compat.platforms import Arch
+from envbuild.compat.platforms import Arch, Release
 from envbuild.image.file import File
 from envbuild.image.native.source import FORMAT_KEY, LayerSource
 from envbuild.image.plan import Plan
 from envbuild.model import layout
-from envbuild.model.lock import Deb
+from envbuild.model.conda_package import CondaPackage
+from envbuild.model.lock import Deb, LockedFile
 from envbuild.model.wheel import Wheel
 from envbuild.oci.tar import FILE
 
@@ -24,13 +25,18 @@ if TYPE_CHECKING:
 def layers_of(plan: Plan) -> list[LayerSource]:
     """The layers that envbuild makes, lowest first. Those of a profile's own base are not among them."""
     lock, arch = plan.lock, plan.profile.hardware.arch
-    layers: list[LayerSource] = [base_layer(lock.base, arch)] if lock.base else []
+    layers: list[LayerSource] = [base_layer(lock.base, plan.profile.release, arch)] if lock.base else []
     if lock.extras:
         key = fingerprint(layers[0].key, _hashes(lock.extras))
-        layers.append(DebianLayer("apt packages", key, lock.extras, arch, is_base=False))
+        layers.append(
+            DebianLayer("apt packages", key, lock.extras, plan.profile.release, arch, is_base=False)
+        )
+    if lock.interpreter:
+        layers.append(python_layer(lock.interpreter, arch))
 
     # Bytecode depends on the interpreter alone, so other OS updates leave the upper layers alone.
-    interpreter = _hashes([deb for deb in lock.base if f"python{plan.profile.python}" in deb.name])
+    debians = [deb for deb in lock.base if f"python{plan.profile.python}" in deb.name]
+    interpreter = _hashes(lock.interpreter or debians)
     python_key = fingerprint(FORMAT_KEY, lock.image.digest if lock.image else interpreter)
     layers.append(VenvLayer("venv", fingerprint(python_key, "venv"), (), on_own_base=bool(lock.image)))
     for wheels in plan.wheel_layers:
@@ -40,17 +46,22 @@ def layers_of(plan: Plan) -> list[LayerSource]:
     return [*layers, FileLayer("smoke suite, guards and lock", key, (), plan.files)]
 
 
-def base_layer(debs: Sequence[Deb], arch: Arch) -> LayerSource:
-    return DebianLayer("Debian", fingerprint(FORMAT_KEY, _hashes(debs)), debs, arch, is_base=True)
+def base_layer(debs: Sequence[Deb], release: Release, arch: Arch) -> LayerSource:
+    return DebianLayer("Debian", fingerprint(FORMAT_KEY, _hashes(debs)), debs, release, arch, is_base=True)
 
 
-def _hashes(downloads: Sequence[Wheel | Deb]) -> list[str]:
+def python_layer(packages: Sequence[CondaPackage], arch: Arch) -> LayerSource:
+    return PythonLayer("Python", fingerprint(FORMAT_KEY, layout.PYTHON, _hashes(packages)), packages, arch)
+
+
+def _hashes(downloads: Sequence[LockedFile]) -> list[str]:
     return [file.sha256 for file in downloads]
 
 
 @dataclass(frozen=True)
 class DebianLayer(LayerSource):
     downloads: Sequence[Deb]
+    release: Release
     arch: Arch
     is_base: bool
 
@@ -59,7 +70,20 @@ class DebianLayer(LayerSource):
     def write(self, writer: "LayerWriter", tools: "Tools") -> None:
         from envbuild.image.native.debian import install_debs
 
-        install_debs(self.downloads, self.arch, self.is_base, writer, tools)
+        install_debs(self.downloads, self.release, self.arch, self.is_base, writer, tools)
+
+
+@dataclass(frozen=True)
+class PythonLayer(LayerSource):
+    downloads: Sequence[CondaPackage]
+    arch: Arch
+
+    is_system = True
+
+    def write(self, writer: "LayerWriter", tools: "Tools") -> None:
+        from envbuild.image.native.conda import install_python
+
+        install_python(self.downloads, self.arch, writer, tools)
 
 
 @dataclass(frozen=True)
@@ -70,7 +94,7 @@ class VenvLayer(LayerSource):
         from envbuild.image.native.configure import configure_own_base
         from envbuild.oci.tree import follow_in
 
-        root, system = tools.base_root(), tools.system
+        root, system = tools.python_root(), tools.system
         if self.on_own_base:
             configure_own_base(writer, root)
         _enter_venv(writer)

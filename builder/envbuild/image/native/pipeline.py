@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.parallel import cores, workers
 from envbuild.base.progress import Progress
 from envbuild.compat.platforms import ARCHES, Arch, runs_here
+from envbuild.image.native.conda import borrow_python
 from envbuild.image.native.interpreter import Interpreter
-from envbuild.image.native.layers import base_layer
+from envbuild.image.native.layers import base_layer, python_layer
 from envbuild.image.native.source import LayerSource
 from envbuild.image.native.tools import Tools
 from envbuild.image.plan import Plan
 from envbuild.model.lock import Lock
 from envbuild.model.lock_file import shipped_locks
-from envbuild.net.packages.fetcher import Fetcher
+from envbuild.net.conda.fetcher import LockFetcher
 from envbuild.oci.model import Image, Layer
 from envbuild.oci.store import LayerStore
 from envbuild.oci.unpack import root_of, tree_of
@@ -35,12 +35,23 @@ def make_layers(
     on_layer: Callable[[Layer], None],
 ) -> dict[str, Layer]:
     """The layers by key."""
+    lock, arch = plan.lock, plan.profile.hardware.arch
     local_lock, local_arch = _lock_that_runs_here(plan)
-    local_base = base_layer(local_lock.base, local_arch)
     own_root = root_of(own_base, store, progress) if own_base else None
+    base = local_base = python = None
+    if not own_base:
+        base = base_layer(lock.base, plan.profile.release, arch)
+        local_base = base_layer(local_lock.base, plan.profile.release, local_arch)
+    if lock.interpreter:
+        python = python_layer(lock.interpreter, arch)
+    system = lock.system(plan.profile)
+    borrowed = None
+    if python and local_arch != arch:
+        borrowed = borrow_python(system.python_version, local_arch, store.cache, progress)
     queue = list(missing)
-    if not own_base and local_base not in missing and not store.find(local_base.key):
-        queue.insert(0, local_base)
+    for source in filter(None, (python, local_base)):
+        if source not in missing and not store.find(source.key):
+            queue.insert(0, source)
     # Bytecode needs the base, so that comes first. Then the largest, which take longest.
     queue.sort(key=lambda source: (not source.is_system, -source.download_bytes))
     needed = [file for source in queue for file in source.downloads]
@@ -56,28 +67,42 @@ def make_layers(
             on_layer(layer)
         return layer
 
-    def root(base: LayerSource) -> Path:
-        return own_root or tree_of(make(base), store)
+    def root(source: LayerSource | None) -> Path:
+        if source:
+            return tree_of(make(source), store)
+        assert own_root
+        return own_root
+
+    def interpreter() -> Interpreter:
+        if not python:
+            return Interpreter(local_root.result(), system.python, local_arch)
+        return Interpreter(borrowed or python_root.result(), system.python, local_arch, local_root.result())
+
+    def debian_interpreter() -> Interpreter:
+        return Interpreter(local_root.result(), plan.profile.release.python_path, local_arch)
 
     with ExitStack() as stack:
-        fetcher = stack.enter_context(Fetcher(store.cache))
+        fetcher = stack.enter_context(LockFetcher(store.cache))
         count = min(cores(), _MAX_WORKERS)
         tools = Tools(
             store.cache,
             plan.profile.python,
-            plan.lock.system(plan.profile),
-            downloads=stack.enter_context(fetcher.fetching(needed, progress)),
+            system,
+            downloads=stack.enter_context(fetcher.fetching(needed, progress)),  # type: ignore[arg-type]
             advance=stack.enter_context(progress.bar("Assembling", sum(file.size for file in needed))),
             base_root=lambda: base_root.result(),
-            interpreter=lambda: Interpreter(local_root.result(), tools.system.python, local_arch),
+            interpreter=interpreter,
+            debian_interpreter=debian_interpreter,
+            python_root=lambda: python_root.result(),
             unpackers=stack.enter_context(workers(count)),
             base_compilers=stack.enter_context(workers(count)),
             workers=stack.enter_context(workers(count)),
         )
         # Each layer has a thread of its own, which mostly waits on those pools.
-        threads = stack.enter_context(workers(len(queue) + 2))
+        threads = stack.enter_context(workers(len(queue) + 3))
         local_root = threads.submit(root, local_base)
-        base_root = threads.submit(root, base_layer(plan.lock.base, plan.profile.hardware.arch))
+        base_root = threads.submit(root, base)
+        python_root = threads.submit(root, python) if python else base_root
         layers = threads.map(make_and_tell, queue)
     return {source.key: layer for source, layer in zip(queue, layers, strict=True)}
 
@@ -85,10 +110,12 @@ def make_layers(
 def _lock_that_runs_here(plan: Plan) -> tuple[Lock, Arch]:
     """Bytecode is the same on every processor, so an image for another borrows a base for this one."""
     profile = plan.profile
-    for lock in chain([plan.lock], () if plan.lock.image else shipped_locks()):
-        arch = ARCHES.get(lock.inputs.get("arch", ""))
-        if arch and runs_here(arch) and lock.inputs.get("python") == profile.python:
-            return lock, arch
+    if runs_here(profile.hardware.arch):
+        return plan.lock, profile.hardware.arch
+    for lock in () if plan.lock.image else shipped_locks():
+        for arch in filter(runs_here, ARCHES.values()):
+            if lock.has_base_for(profile.release, arch):
+                return lock, arch
     raise EnvbuildError(
         f"Building {profile.name} natively needs Linux on {profile.hardware.arch.name}.",
         f"Build it there, or run: docker build images/{profile.name}",

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from envbuild.model.lock import Deb
-from envbuild.model.wheel import Wheel
+from envbuild.model.lock import LockedFile
 
 if TYPE_CHECKING:
     from envbuild.image.native.tools import Tools
@@ -26,7 +25,7 @@ class LayerSource(ABC):
     name: str
     key: str
     """A hash of FORMAT_KEY and of every input that decides the layer's bytes."""
-    downloads: Sequence[Wheel | Deb]
+    downloads: Sequence[LockedFile]
 
     is_system: ClassVar[bool] = False
     """Other layers need its files, so it is made first and is always unpacked."""

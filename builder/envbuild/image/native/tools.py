@@ -28,6 +28,10 @@ class Tools:
     """Waits for the unpacked base."""
     interpreter: Callable[[], Interpreter]
     """Waits for a Python like the image's that runs on this machine."""
+    debian_interpreter: Callable[[], Interpreter]
+    """The same for Debian's own Python, which may be another."""
+    python_root: Callable[[], Path]
+    """Waits for the unpacked layer that has the image's Python."""
     unpackers: Pool
     base_compilers: Pool
     workers: Pool
