@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import argparse
+import base64
 import json
 import math
 import signal
 import sys
 import tempfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from . import inventory, plan, report, text
 from .hardware import Hardware
+from .imports import check
+from .imports.installed import Installed
+from .imports.proof import Prover, Request, request_for
 from .process import IMPORT_ALLOWANCE, Pool
-from .schedule import Result, Scheduler
+from .schedule import Result, Scheduler, _environment
 from .spec import DEFAULT_PATH, Spec, UsageError, load
 
 
@@ -24,6 +31,9 @@ def main() -> int:
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
+        if arguments.prove:
+            print(json.dumps(_prove(load(arguments.spec), arguments.prove, arguments.timeout)))
+            return 0
         outcome = _run(load(arguments.spec), arguments.only, arguments.timeout)
     except (UsageError, OSError) as error:
         print(f"envbuild-smoke: {error}", file=sys.stderr)
@@ -42,7 +52,8 @@ def _run(spec: Spec, only: list[str], timeout: float) -> dict[str, Any]:
     installed = inventory.installed()
     results = []
     with tempfile.TemporaryDirectory(prefix="envbuild-smoke-") as scratch:
-        scheduler = Scheduler(Pool(Path(scratch)), timeout)
+        pool = Pool(Path(scratch))
+        scheduler = Scheduler(pool, timeout)
         driver: dict[str, Any] = {}
         if spec.gpu is not None or spec.profile is None:
             probe = scheduler.probe()
@@ -55,8 +66,28 @@ def _run(spec: Spec, only: list[str], timeout: float) -> dict[str, Any]:
         if spec.profile and plan.is_selected(plan.MATCH, device, only):
             status = "not-run" if hardware.mismatch else "passed"
             results.append(Result(plan.MATCH, device, status, hardware.mismatch))
-        results += scheduler.run(lanes)
+        proves = any(each.id == check.ID for lane in lanes for each in lane.checks)
+        lanes = [replace(lane, checks=[c for c in lane.checks if c.id != check.ID]) for lane in lanes]
+        prover = Prover(pool, _environment(pool.folder), timeout, bool(spec.gpu) and not hardware.gpus)
+        with ThreadPoolExecutor(1) as beside:
+            try:
+                proof = beside.submit(prover.prove, request_for(spec, Installed())) if proves else None
+                results += scheduler.run([lane for lane in lanes if lane.checks])
+                if proof:
+                    results.append(check.result_of(proof.result(), spec, results))
+            finally:
+                pool.stop()
     return report.build(spec, hardware, installed, results, partial=bool(only))
+
+
+def _prove(spec: Spec, packed: str, timeout: float) -> dict[str, Any]:
+    """For envbuild's repairs. `packed` has fields of a Request, which replace those of the profile's."""
+    given = json.loads(zlib.decompress(base64.b64decode(packed)))
+    request = Request(**given) if "packages" in given else replace(request_for(spec, Installed()), **given)
+    with tempfile.TemporaryDirectory(prefix="envbuild-smoke-") as scratch:
+        pool = Pool(Path(scratch))
+        gpu_is_away = bool(spec.gpu) and not Scheduler(pool, timeout).probe().details.get("gpus")
+        return asdict(Prover(pool, _environment(pool.folder), timeout, gpu_is_away).prove(request))
 
 
 def _seconds(value: str) -> float:
@@ -84,6 +115,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="GLOB",
         help="run only these checks, as ID or ID@DEVICE",
     )
+    add("--prove", help=argparse.SUPPRESS)
     add("--require-hardware", action="store_true", help="exit 1 unless the verdict is verified")
     add(
         "--timeout",
