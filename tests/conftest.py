@@ -31,6 +31,7 @@ MARKS_BY_FIXTURE = {
     "tiny": "server",  # It locks against the real index, and builds from Debian's mirror.
     "_small_project": "server",
     "started": "server",
+    "world": "server",
 }
 
 

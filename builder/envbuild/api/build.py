@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envbuild.api.result import Result
-from envbuild.api.steps import describe, lock_and_build, open_engine
+from envbuild.api.steps import Builder, describe, lock_and_build, open_engine
 from envbuild.base.errors import UsageError
 from envbuild.base.files import PathLike
 from envbuild.base.progress import SILENT, Progress
@@ -26,7 +26,7 @@ def build(
         raise UsageError(f"{path} is not a file.", "Give the archive's own name, as in --output image.tar.")
     with open_session(profile, progress) as session:
         engine = open_engine(session) if load else None
-        result, built = lock_and_build(session, builder, locked, may_pull=False)
+        result, built = lock_and_build(Builder(session, builder, may_pull=False), locked)
         if engine and built.image:
             engine.load(built.image, built.tag, session.store, progress)
         if path:

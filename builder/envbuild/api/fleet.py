@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from envbuild.api.result import Result
-from envbuild.api.steps import diagnosed, lock_and_build, result_of
+from envbuild.api.steps import Builder, diagnosed, lock_and_build, result_of
 from envbuild.base.errors import EnvbuildError, explained
 from envbuild.base.progress import SILENT, Progress
 from envbuild.image.built import Built
@@ -124,7 +124,7 @@ def _submit(
             result, built = _image(session, cluster, locked)
             audited = None
             if audit:
-                audited = audit_image(session, lock_and_build(session, "native", locked, unpack=True)[1])
+                audited = audit_image(session, lock_and_build(Builder(session, unpack=True), locked)[1])
     except EnvbuildError as error:
         refused = Run(name, error=error)
         return lambda: [refused]
@@ -147,7 +147,7 @@ def _submit(
 def _image(session: Session, cluster: Cluster, locked: bool) -> tuple[Result, Built]:
     configured_registry()  # A slip in its name shows now, and not after the job.
     if cluster.needs_files:
-        result, built = lock_and_build(session, "native", locked, unpack=True)
+        result, built = lock_and_build(Builder(session, unpack=True), locked)
         assert built.image
         root_of(built.image, session.store, session.progress)
     else:

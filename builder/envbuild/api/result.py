@@ -9,6 +9,7 @@ from envbuild.base.packages import stack_text
 
 if TYPE_CHECKING:
     from envbuild.compat import Note
+    from envbuild.model.repair import Repair
     from envbuild.reports import Report
 
 
@@ -43,6 +44,12 @@ class Result:
     uploaded_bytes: int | None = None
     facts: Mapping[str, str] = field(default_factory=dict)
     """More rows for the summary, by label."""
+    repairs: tuple["Repair", ...] = ()
+    """All that the lock has."""
+    new_repairs: tuple["Repair", ...] = ()
+    """Those that this command made."""
+    proven: bool | None = None
+    """From `lock_profile`: whether the packages are known to import."""
 
     @property
     def verdict(self) -> str | None:
@@ -57,13 +64,19 @@ class Result:
                 "folder": str(self.folder),
                 "moved": list(self.moved),
                 "notes": list(map(vars, self.notes)),
+                "repairs": [repair.to_json() for repair in self.repairs],
             }
         if self.image:
             archive = self.image.archive
             data["image"] = vars(self.image) | {"archive": str(archive) if archive else None}
         if self.facts:
             data["facts"] = dict(self.facts)
-        more = {"runner": self.runner, "reference": self.reference, "uploaded_bytes": self.uploaded_bytes}
+        more: dict[str, object] = {
+            "runner": self.runner,
+            "reference": self.reference,
+            "uploaded_bytes": self.uploaded_bytes,
+        }
+        more |= {"proven": self.proven}
         return data | {key: value for key, value in more.items() if value is not None}
 
     def _repr_html_(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from envbuild.api.steps import lock_and_build
+from envbuild.api.steps import Builder, lock_and_build
 from envbuild.base.errors import UsageError, explained
 from envbuild.base.files import PathLike, absolute
 from envbuild.base.progress import SILENT, Progress
@@ -35,7 +35,7 @@ def run(
     with open_session(profile, progress) as session:
         job = user_job(session.cache, command, env or {}, volumes, stdout)
         chosen = runners.choose(session, runner, builder)
-        _, built = lock_and_build(session, builder, locked, unpack=chosen.needs_files)
+        _, built = lock_and_build(Builder(session, builder, unpack=chosen.needs_files), locked)
         return chosen.run(built, job, progress)
 
 

@@ -1,16 +1,17 @@
-"""`envbuild make` and `envbuild smoke`, which differ in the audit."""
+"""`envbuild make` and `envbuild smoke`, which differ in the repairs and the audit."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from envbuild.api.result import Result
-from envbuild.api.steps import describe, diagnosed, lock_and_build
+from envbuild.api.steps import Builder, describe, diagnosed, lock_and_build, with_proof
 from envbuild.base.errors import UsageError
 from envbuild.base.files import PathLike
 from envbuild.base.progress import SILENT, Progress
 from envbuild.compat.platforms import runs_here
 from envbuild.model.session import ProfileRef, open_session
+from envbuild.prove.prover import Prover
 from envbuild.runtime import runners, verdicts
 from envbuild.runtime.checks import check_environment, check_image
 from envbuild.runtime.review import audit_image, with_review
@@ -24,7 +25,10 @@ def make(
     builder: str = "native",
     progress: Progress = SILENT,
 ) -> Result:
-    """Locks if need be, builds, audits and runs the suite. Failed checks are in the result, not raised."""
+    """Locks if need be, builds, repairs the lock if imports fail, audits and runs the suite.
+
+    Failed checks are in the result, not raised.
+    """
     return _in_image(profile, runner, builder, (), locked, progress, audit=True)
 
 
@@ -72,9 +76,12 @@ def _in_image(
         audit_only = audit and not (runner or builder == "docker" or runs_here(session.profile.hardware.arch))
         chosen = None if audit_only else runners.choose(session, runner, builder)
         unpack = audit or chosen is None or chosen.needs_files
-        result, built = lock_and_build(session, builder, locked, unpack=unpack)
+        build = Builder(session, builder, unpack)
+        prover = Prover(session, lambda: chosen, build) if audit and chosen else None
+        result, built = lock_and_build(build, locked, prover)
         audited = audit_image(session, built) if audit else None
-        report = diagnosed(session, check_image(session, built, chosen, only))
+        report = check_image(session, built, chosen, only)
+        report = with_proof(session, report, prover.findings if prover else ())
         report = with_review(report, built.plan, audited)
         if not only:
             verdicts.record(session.cache, built, report, audit)

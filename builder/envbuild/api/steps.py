@@ -1,6 +1,7 @@
 """Steps that several commands take."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from envbuild.api.result import ImageInfo, Result
@@ -11,11 +12,11 @@ from envbuild.image.native.build import build_image
 from envbuild.image.plan import Plan
 from envbuild.model.session import Session
 from envbuild.publish.obtain import obtain
-from envbuild.resolve.folder import Locked, with_plan
+from envbuild.resolve.folder import Locked, Prove, with_plan
 
 if TYPE_CHECKING:
     from envbuild.image.engine import Engine
-    from envbuild.reports import Report
+    from envbuild.reports import Finding, Report
 
 BUILDERS = ("native", "docker")
 
@@ -23,7 +24,8 @@ BUILDERS = ("native", "docker")
 def result_of(state: Locked, built: Built | None = None, in_docker: bool = False) -> Result:
     name, lock = state.plan.profile.name, state.plan.lock
     image = describe(built, in_docker) if built else None
-    return Result(name, lock.packages, locations.outputs(name), state.moved, lock.notes, image)
+    result = Result(name, lock.packages, locations.outputs(name), state.moved, lock.notes, image)
+    return replace(result, repairs=lock.repairs, new_repairs=state.repaired)
 
 
 def describe(built: Built, in_docker: bool) -> ImageInfo:
@@ -33,24 +35,37 @@ def describe(built: Built, in_docker: bool) -> ImageInfo:
     return ImageInfo(built.id, image.digest, image.size, len(image.layers), built.tag if in_docker else None)
 
 
-def lock_and_build(
-    session: Session, builder: str, locked: bool, *, unpack: bool = False, may_pull: bool = True
-) -> tuple[Result, Built]:
-    if builder not in BUILDERS:
-        raise UsageError(f"There is no builder named {builder!r}.", suggest(builder, BUILDERS))
+@dataclass
+class Builder:
+    """Gets the image of a plan."""
 
-    def build(plan: Plan) -> tuple[Built, dict[str, str]]:
-        if builder == "docker":
+    session: Session
+    name: str = "native"
+    unpack: bool = False
+    may_pull: bool = True
+    facts: dict[str, str] = field(default_factory=dict)
+    """Rows for the summary, about where images came from."""
+
+    def __post_init__(self) -> None:
+        if self.name not in BUILDERS:
+            raise UsageError(f"There is no builder named {self.name!r}.", suggest(self.name, BUILDERS))
+
+    def __call__(self, plan: Plan) -> Built:
+        session = self.session
+        if self.name == "docker":
             from envbuild.image.docker_build import build_with_docker
 
-            return build_with_docker(plan, session.store, session.progress), {}
-        if not may_pull:
-            return Built.of(plan, build_image(plan, session.store, session.progress)), {}
-        image, facts = obtain(session, plan, unpack)
-        return Built.of(plan, image), facts
+            return build_with_docker(plan, session.store, session.progress)
+        if not self.may_pull:
+            return Built.of(plan, build_image(plan, session.store, session.progress))
+        image, facts = obtain(session, plan, self.unpack)
+        self.facts |= facts
+        return Built.of(plan, image)
 
-    state, (built, facts) = with_plan(session, locked, build)
-    return replace(result_of(state, built), facts=facts), built
+
+def lock_and_build(build: Builder, locked: bool, prove: Prove | None = None) -> tuple[Result, Built]:
+    state, built = with_plan(build.session, locked, build, prove=prove)
+    return replace(result_of(state, built), facts=build.facts), built
 
 
 def open_engine(session: Session) -> "Engine":
@@ -67,3 +82,14 @@ def diagnosed(session: Session, report: "Report", from_lock: bool = True) -> "Re
     from envbuild.doctor.reports import explain_report
 
     return explain_report(report, session.profile, from_lock)
+
+
+def with_proof(session: Session, report: "Report", proof: Sequence["Finding"]) -> "Report":
+    """The diagnosed report, with what the repairs left. Those explain failed imports best, and so alone."""
+    failed = [check.id for check in report.checks if check.status == "failed"]
+    is_explained = any(finding.severity == "error" for finding in proof)
+    if is_explained and all(name.startswith(("import.", "packages.import")) for name in failed):
+        rest = [finding for finding in report.findings if finding.severity != "error"]
+    else:
+        rest = list(diagnosed(session, report).findings)
+    return replace(report, findings=(*proof, *rest))

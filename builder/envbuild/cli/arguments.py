@@ -37,6 +37,8 @@ class Commands:
         parser.set_defaults(handler=handler)
         for option in shared:
             parser.add_argument(option, **_SHARED[option])
+        if name != "run" and {"profile", "profiles", "--builder"} & set(shared):
+            parser.add_argument("--verbose", action="store_true", help="also show the lock's notes")
         parser.add_argument(
             "--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object"
         )

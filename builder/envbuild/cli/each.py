@@ -36,7 +36,7 @@ def for_each(arguments: Namespace, work: Callable[[Profile], Result]) -> Outcome
             outcomes.append(refused(profile.name, error, judged))
             continue
         if not arguments.json:
-            summary.show(result, profile)
+            summary.show(result, profile, arguments.verbose)
         if result.report:
             reports.append(result.report)
         outcomes.append(finished(arguments, result))

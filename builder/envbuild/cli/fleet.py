@@ -30,7 +30,7 @@ def on_cluster(arguments: Namespace) -> Outcome:
             assert run.result
             status, data = each.finished(arguments, run.result)
             if not arguments.json and (alone or run.result.verdict == "failed"):
-                summary.show(run.result, profiles[run.profile])
+                summary.show(run.result, profiles[run.profile], arguments.verbose)
         data |= {"runner": arguments.runner, "node": run.node, "outcome": run.outcome}
         if arguments.each_node:
             data["differs"] = run.differs

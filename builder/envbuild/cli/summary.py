@@ -6,16 +6,19 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from envbuild.api.result import ImageInfo, Result
-from envbuild.base.packages import stack_text
+from envbuild.base.packages import STACK, requirement_name, stack_text
 from envbuild.base.progress import human_size
 from envbuild.model.profile import Profile, available
 
 if TYPE_CHECKING:
     from envbuild.api.cache import CacheUsage
     from envbuild.api.list import Listed
+    from envbuild.model.repair import Repair
+
+_MOST_NAMED = 60
 
 
-def show(result: Result, profile: Profile) -> None:
+def show(result: Result, profile: Profile, verbose: bool = False) -> None:
     if result.report:
         from rich.console import Console
 
@@ -23,12 +26,17 @@ def show(result: Result, profile: Profile) -> None:
 
         Console().print(table(result.report))
         print()
-    rows = [("Profile", f"{profile.name} ({profile.hardware})"), ("Stack", stack_text(result.packages))]
+    rows = [
+        ("Profile", f"{profile.name} ({profile.hardware})"),
+        ("Packages", _named(result, profile, verbose)),
+    ]
+    rows.append(("Changed", _changed(result, profile)))
+    rows += [("Repaired", _repair(each)) for each in (result.repairs if verbose else result.new_repairs)]
     if result.folder:
-        rows.append(("Lock", f"{result.folder}/, {len(result.packages)} Python packages"))
-    if not result.image:
+        rows.append(("Lock", _lock(result, verbose)))
+    if verbose:
         rows += [(note.kind.capitalize(), f"{note.package}: {note.text}") for note in result.notes]
-    else:
+    if result.image:
         rows += _image(result.image)
     rows.append(("Registry", result.reference or ""))
     if result.uploaded_bytes is not None:
@@ -77,6 +85,44 @@ def show_matrix(results: Sequence[dict[str, Any]]) -> None:
     attached = {x["profile"]: x["facts"]["Attached"] for x in results if "Attached" in x.get("facts", {})}
     for profile, text in attached.items():
         print(f"Attached for {profile}: {text}")
+
+
+def _names(profile: Profile) -> list[str]:
+    """Those of the stack first."""
+    names = set(map(requirement_name, profile.packages))
+    return [name for name in STACK if name in names] + sorted(names.difference(STACK))
+
+
+def _named(result: Result, profile: Profile, verbose: bool) -> str:
+    named = [f"{name} {result.packages[name]}" for name in _names(profile) if name in result.packages]
+    if len(named) > _MOST_NAMED and not verbose:
+        named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
+    return ", ".join(named)
+
+
+def _changed(result: Result, profile: Profile) -> str:
+    """Standard error has had a line for each move, and a repair has a row of its own."""
+    repaired = {repair.package for repair in result.new_repairs}
+    moved = [line for line in result.moved if line.split()[0] not in repaired]
+    named = [line for line in moved if line.split()[0] in _names(profile)]
+    others = len(moved) - len(named)
+    if others:
+        named.append(f"{others} {'pin' if others == 1 else 'pins'} that the profile does not name")
+    return ", ".join(named)
+
+
+def _repair(repair: "Repair") -> str:
+    move = f"{repair.before} -> {repair.after}" if repair.before else f"{repair.after} added"
+    return "".join(filter(str.isprintable, f"{repair.package} {move}, because {repair.cause}"))
+
+
+def _lock(result: Result, verbose: bool) -> str:
+    parts = [f"{result.folder}/", f"{len(result.packages)} Python packages"]
+    if result.proven is not None:
+        parts.append("proven to import" if result.proven else "not yet proven to import")
+    if result.notes and not (verbose or result.image):
+        parts.append("with notes that --verbose shows")
+    return ", ".join(parts)
 
 
 def _image(image: ImageInfo) -> list[tuple[str, str]]:

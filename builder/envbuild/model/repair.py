@@ -18,7 +18,7 @@ class Repair:
     """Empty for a package that was not there."""
     after: str
     needed_by: str
-    """The release whose import failed, as `NAME==VERSION`. The repair lapses when that leaves the lock."""
+    """The other release in the failure, as `NAME==VERSION`. The repair lapses when that leaves the lock."""
     cause: str
 
     SHAPES: ClassVar[dict[str, str]] = {

@@ -1,10 +1,11 @@
 """Resolving Debian packages with a private apt, which checks the archive's signatures."""
 
+import gzip
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -63,6 +64,17 @@ class Apt:
             debs[name] = Deb(name, unquote(version), archive, unquote(path), int(size), sha256, self._today)
         return debs
 
+    def contents(self) -> Iterator[bytes]:
+        """The lines of the archive's Contents: a file's path, and the packages that have it."""
+        target = "Acquire::IndexTargets::deb::Contents-deb"
+        keys = {"MetaKey": "$(COMPONENT)/Contents-$(ARCHITECTURE)", "KeepCompressed": "true"}
+        keys |= {"KeepCompressedAs": "gz"}
+        keys |= {"ShortDescription": "Contents", "Description": "$(RELEASE) Contents"}
+        self._update(self._folder, *(f"--option={target}::{key}={value}" for key, value in keys.items()))
+        for path in sorted(self._folder.glob("lists/*_Contents-*.gz")):
+            with gzip.open(path) as file:
+                yield from file
+
     @cached_property
     def _folder(self) -> Path:
         """apt's settings and freshly verified package lists."""
@@ -78,13 +90,16 @@ class Apt:
         (folder / "status").touch()
         (folder / "sources.list").write_text(self._sources(folder), encoding="utf-8")
         (folder / "apt.conf").write_text(self._settings(folder), encoding="utf-8")
-        result = self._run(folder, "update")
+        self._update(folder)
+        return folder
+
+    def _update(self, folder: Path, *options: str) -> None:
+        result = self._run(folder, "update", *options)
         if result.returncode:
             raise EnvbuildError(
                 f"apt could not read and verify Debian's package lists:\n{result.stderr.strip()}",
                 "Check the network, or set ENVBUILD_DEBIAN_MIRROR to a Debian mirror.",
             )
-        return folder
 
     def _sources(self, folder: Path) -> str:
         keyrings = [HOST_KEYRING] if HOST_KEYRING.exists() else []

@@ -14,10 +14,14 @@ from envbuild.model import lock_file
 from envbuild.model.lock import PAYLOAD_NAME, DebGoneError, Upgrade, moves
 from envbuild.model.lock_file import Stored, stored
 from envbuild.model.profile import Profile
+from envbuild.model.repair import Repair
 from envbuild.model.session import Session
 from envbuild.resolve import generated, own_wheels
 
 T = TypeVar("T")
+
+Prove = Callable[[Stored], Stored]
+"""Gets a lock before it is written, and gives back the one to write."""
 
 _NOTHING = Upgrade()
 
@@ -26,9 +30,11 @@ _NOTHING = Upgrade()
 class Locked:
     plan: Plan
     moved: tuple[str, ...] = ()
+    repaired: tuple[Repair, ...] = ()
+    """The repairs that the lock before did not have."""
 
 
-def lock(session: Session, everything: bool, packages: Collection[str]) -> Locked:
+def lock(session: Session, everything: bool, packages: Collection[str], prove: Prove | None) -> Locked:
     """Locks on request. That also completes the folder, and an upgrade writes its generated files anew."""
     names = _known_names(session.profile, packages)
     upgrade = Upgrade(everything, everything, everything or PAYLOAD_NAME in names, names)
@@ -39,7 +45,7 @@ def lock(session: Session, everything: bool, packages: Collection[str]) -> Locke
             if upgrade or not generated.is_recorded(plan):
                 generated.write(plan)
 
-    return with_plan(session, False, refresh, upgrade)[0]
+    return with_plan(session, False, refresh, upgrade, prove)[0]
 
 
 def check(profile: Profile) -> Locked:
@@ -54,7 +60,7 @@ def check(profile: Profile) -> Locked:
     return Locked(plan)
 
 
-def ensure(session: Session, locked: bool, upgrade: Upgrade = _NOTHING) -> Locked:
+def ensure(session: Session, locked: bool, upgrade: Upgrade = _NOTHING, prove: Prove | None = None) -> Locked:
     """The profile's plan, locking first if need be. With `locked`, a lock that must change is an error."""
     profile = session.profile
     folder = locations.outputs(profile.name)
@@ -64,6 +70,8 @@ def ensure(session: Session, locked: bool, upgrade: Upgrade = _NOTHING) -> Locke
         if previous:
             own_wheels.take_in(session, previous.lock, folder)
         current = _require_current(profile, previous) if locked else _updated(session, previous, upgrade)
+        if prove and not locked:
+            current = prove(current)
         plan = make_plan(profile, *current)
         own_wheels.keep(session, plan, folder)
         # The lock goes first: until it is replaced, the old files.tar may be the only copy of its payload.
@@ -77,24 +85,30 @@ def ensure(session: Session, locked: bool, upgrade: Upgrade = _NOTHING) -> Locke
     moved = moves(previous.lock, current.lock) if previous else []
     for line in moved:
         session.progress.note(f"Moved {line}")
-    return Locked(plan, tuple(moved))
+    old_repairs = previous.lock.repairs if previous else ()
+    return Locked(plan, tuple(moved), tuple(each for each in current.lock.repairs if each not in old_repairs))
 
 
 def with_plan(
-    session: Session, locked: bool, work: Callable[[Plan], T], upgrade: Upgrade = _NOTHING
+    session: Session,
+    locked: bool,
+    work: Callable[[Plan], T],
+    upgrade: Upgrade = _NOTHING,
+    prove: Prove | None = None,
 ) -> tuple[Locked, T]:
     """Does work that fetches the lock's files. If mirrors have dropped one, the OS is pinned anew."""
-    moved: tuple[str, ...] = ()
+    first = None
     try:
-        first = ensure(session, locked, upgrade)
-        moved = first.moved
+        first = ensure(session, locked, upgrade, prove)
         return first, work(first.plan)
     except DebGoneError as gone:
         if locked:
             raise
         session.progress.note(f"{gone.deb.file} is on no source, so the OS packages are pinned anew")
-    second = ensure(session, False, replace(upgrade, system=True))
-    return Locked(second.plan, moved + second.moved), work(second.plan)
+    second = ensure(session, False, replace(upgrade, system=True), prove)
+    if first:
+        second = Locked(second.plan, first.moved + second.moved, first.repaired + second.repaired)
+    return second, work(second.plan)
 
 
 def current_lock(session: Session, locked: bool) -> Stored:

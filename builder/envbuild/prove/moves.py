@@ -1,0 +1,205 @@
+"""Locks in which one failure is gone, each by a change to one package."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import partial
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from envbuild.base.errors import UnsatisfiableError
+from envbuild.compat.requirements import Requirements
+from envbuild.model.lock import Lock, Upgrade
+from envbuild.model.profile import Profile
+from envbuild.model.repair import ADDED, HELD, SYSTEM, Repair
+from envbuild.net.packages.releases import Release, releases
+from envbuild.prove import search, suspects
+from envbuild.prove.lab import Lab, Tried
+from envbuild.prove.proof import Failure
+from envbuild.resolve.system import lock_system
+from envbuild.resolve.wheels import lock_wheels
+
+_DAYS_BACK = (0, 120, 365)
+"""From the day on which the other package came out. A release before those counts as years back."""
+_DAYS_BACK_ALONE = (*_DAYS_BACK, 730)
+"""From the day before the package's own release, where no other package tells the time."""
+
+
+def ranges_of(profile: Profile) -> Requirements:
+    return Requirements.of([*profile.packages, *profile.constraints], profile.target)
+
+
+class Moves:
+    def __init__(self, lab: Lab, start: Tried, failure: Failure, profile: Profile | None = None) -> None:
+        """`profile` stands in for the session's, to try what another pin would do."""
+        self._lab = lab
+        self._session = replace(lab.session, profile=profile or lab.session.profile)
+        self._ranges = ranges_of(self._session.profile)
+        self._start = start
+        self._lock = start.lock
+        self._failure = failure
+
+    def __iter__(self) -> Iterator[Lock]:
+        """The smallest first. Those that move torch, and so take gigabytes, come last."""
+        failure, lock = self._failure, self._lock
+        yield from filter(None, [self._add_system_package()])
+        providers = suspects.providers(failure)
+        for name in providers:
+            if name in lock.packages:
+                yield from self.of(name)
+            elif self._may_add(name):
+                yield from filter(None, [self._add(name)])
+        seen = set(providers)
+        for name in suspects.to_move(failure, lock, lock.target(self._session.profile), self._uploaded):
+            if name not in seen:
+                seen.add(name)
+                yield from self.of(name)
+        for name in failure.pair:
+            yield from self.of(name, with_torch=True)
+
+    def of(self, name: str, with_torch: bool = False) -> Iterator[Lock]:
+        """Up to its newest release if it is below that, and else back to the newest that works."""
+        if name in self._ranges.exact() or not self._ranges.allows(name, SpecifierSet()):
+            return
+        current = Version(Version(self._lock.packages[name]).public)
+        allowed = self._releases(name)
+        if allowed and allowed[-1].version > current:
+            newer = self._try(name, f">{current}", with_torch)
+            if newer and self._is_gone(newer):
+                yield newer
+        older = [release for release in allowed if release.version < current]
+        yield from filter(None, [self._newest_that_works(name, older, with_torch)])
+
+    def _add(self, name: str) -> Lock | None:
+        newest = self._try(name, "")
+        if newest and self._is_gone(newest):
+            return newest
+        return self._newest_that_works(name, self._releases(name)[:-1], False)
+
+    def _may_add(self, name: str) -> bool:
+        """A name that was registered only after the import was written is not what its author meant."""
+        found = self._releases(name)
+        if not (found and self._failure.callers):
+            return False
+        first, written = found[0].uploaded, self._uploaded(self._failure.callers[0])
+        is_later = first and (written is None or first > written)
+        return not is_later or suspects.is_vouched_for(name, self._failure)
+
+    def _add_system_package(self) -> Lock | None:
+        session, lock = self._session, self._lock
+        if session.profile.base or not self._failure.system_files:
+            return None
+        name = self._lab.system_files.first_package(self._failure.system_files)
+        if name is None or any(deb.name == name for deb in lock.debs):
+            return None
+        repairs = self._repairs_with(name, SYSTEM, "")
+        base, extras = lock_system(
+            session.profile, lock, Upgrade(), self._lab.fetcher, session.progress, repairs
+        )
+        added = replace(lock, base=base, extras=extras, repairs=repairs)
+        return added if self._is_gone(added) else None
+
+    def _newest_that_works(self, name: str, older: Sequence[Release], with_torch: bool) -> Lock | None:
+        def up_to(release: Release) -> Lock | None:
+            return self._try(name, f"<={release.version.public}", with_torch)
+
+        def works(is_good: Callable[[Lock], bool], release: Release) -> bool:
+            lock = up_to(release)
+            return lock is not None and is_good(lock)
+
+        for position in self._guesses(name, older):
+            guess = up_to(older[position])
+            if guess is None or not self._is_gone(guess):
+                continue
+            if with_torch:  # Each further trial would download another torch.
+                return guess
+            # Where this move alone mends it, no release will do that merely fails in another way.
+            is_good = self._passes if self._passes(guess) else self._is_gone
+            return up_to(search.last_good(older, position, partial(works, is_good)))
+        return None
+
+    def _guesses(self, name: str, older: Sequence[Release]) -> list[int]:
+        """Positions in `older`: the newest release when the other package came out, then earlier ones."""
+        days = [release.uploaded for release in older]
+        own = self._uploaded(name) or date.today()
+        if not older or None in days:
+            return search.widening(len(older))
+        anchors = [
+            day for day in map(self._time_told_by, set(self._failure.pair) - {name}) if day and day < own
+        ]
+        then = min(anchors, default=own - timedelta(1))
+        positions = []
+        for back in _DAYS_BACK if anchors else _DAYS_BACK_ALONE:
+            out = [at for at, day in enumerate(days) if day and day <= then - timedelta(back)]
+            positions.append(max(out, default=0))
+        return list(dict.fromkeys(positions))
+
+    def _time_told_by(self, name: str) -> date | None:
+        """A package that lacks something even in its newest release is no reason to go back to its day."""
+        found = self._all_releases(name)
+        is_newest = not found or Version(self._lock.packages[name]) >= found[-1].version
+        return None if name == self._failure.lacks and is_newest else self._uploaded(name)
+
+    def _uploaded(self, name: str) -> date | None:
+        version = Version(self._lock.packages.get(name, "0")).public
+        same = (each for each in releases(self._lab.fetcher, name) if each.version == Version(version))
+        return next((release.uploaded for release in same), None)
+
+    def _all_releases(self, name: str) -> list[Release]:
+        return [each for each in releases(self._lab.fetcher, name) if not each.version.is_prerelease]
+
+    def _releases(self, name: str) -> list[Release]:
+        """Those that the profile allows. A package that comes as a wheel is not compiled for a trial."""
+        span = self._ranges.spans.get(name, SpecifierSet())
+        found = [release for release in self._all_releases(name) if release.version in span]
+        return found if name in self._lock.built else [each for each in found if each.has_wheel] or found
+
+    def _try(self, name: str, limit: str, with_torch: bool = False) -> Lock | None:
+        lock = self._lock
+        repairs = self._repairs_with(name, HELD if name in lock.packages else ADDED, limit)
+        torch = lock.packages.get("torch")
+        limits = [f"torch=={torch}"] if torch and not with_torch else []
+        try:
+            moved = lock_wheels(
+                self._session,
+                self._lab.fetcher,
+                replace(lock, repairs=repairs),
+                lock,
+                [name],
+                limits,
+                advice=False,
+            )
+        except UnsatisfiableError:
+            return None
+        # What needs no other torch was tried before.
+        if with_torch and moved.packages.get("torch") == torch:
+            return None
+        self._session.progress.status(f"Trying {name} {moved.packages.get(name, '(removed)')}")
+        return moved
+
+    def _repairs_with(self, name: str, kind: str, limit: str) -> tuple[Repair, ...]:
+        """A package has one repair, which keeps what the package was before the first."""
+        lock, failure = self._lock, self._failure
+        is_system = kind == SYSTEM
+        earlier = next(
+            (r for r in lock.repairs if r.package == name and (r.kind == SYSTEM) == is_system), None
+        )
+        partner = next((other for other in failure.pair if other != name), "")
+        before = "" if is_system else lock.packages.get(name, "")
+        repair = Repair(name, kind, limit, before, "", partner, failure.cause)
+        if earlier:
+            repair = replace(repair, kind=earlier.kind, before=earlier.before)
+        return (*(each for each in lock.repairs if each is not earlier), repair)
+
+    def _passes(self, lock: Lock) -> bool:
+        return self._lab.retry(self._failure, self._start, lock) is None
+
+    def _is_gone(self, lock: Lock) -> bool:
+        """The import may still fail, but only further on: between other packages, or for another lack."""
+        was, now = self._failure, self._lab.retry(self._failure, self._start, lock)
+        if now is None:
+            return True
+        if was.absent_module or now.absent_module or was.system_files[:1] != now.system_files[:1]:
+            return (was.absent_module, was.system_files[:1]) != (now.absent_module, now.system_files[:1])
+        return set(was.pair) != set(now.pair)

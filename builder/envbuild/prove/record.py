@@ -1,0 +1,42 @@
+"""Which locks have passed the proof on this machine."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.base import files
+from envbuild.model.lock import Lock
+from envbuild.model.lock_file import shipped_locks
+from envbuild.model.session import Session
+from envbuild.reports import Finding
+
+
+class Passed(NamedTuple):
+    own_code: list[str]
+    """What the user's code imported at the time."""
+    remarks: list[Finding]
+
+
+def find(session: Session, lock: Lock) -> Passed | None:
+    """A built-in lock is proven before it ships."""
+    try:
+        own_code, rows = json.loads(_entry(session, lock).read_bytes())
+        return Passed(own_code, [Finding(**row | {"blames": tuple(row["blames"])}) for row in rows])
+    except (OSError, ValueError, TypeError, KeyError):
+        shipped = ((each.inputs, each.wheels) for each in shipped_locks())
+        return (
+            Passed([], []) if not session.profile.imports and (lock.inputs, lock.wheels) in shipped else None
+        )
+
+
+def keep(session: Session, lock: Lock, own_code: Sequence[str], remarks: Sequence[Finding]) -> None:
+    files.write(_entry(session, lock), json.dumps([own_code, list(map(asdict, remarks))]).encode())
+
+
+def _entry(session: Session, lock: Lock) -> Path:
+    profile = session.profile
+    hashes = [wheel.sha256 for wheel in lock.wheels] + [deb.sha256 for deb in lock.debs]
+    key = files.fingerprint(dict(lock.inputs), hashes, str(lock.image), dict(profile.env), profile.imports)
+    return session.cache.entry("reports", f"proof-{key}.json")
