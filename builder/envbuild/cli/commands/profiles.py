@@ -25,7 +25,7 @@ def register(commands: Commands) -> None:
     lock = commands.add(
         "lock",
         "write the lock and the Dockerfile",
-        calling("lock_profile", "upgrade", "upgrade_packages", "check"),
+        calling("lock_profile", "upgrade", "upgrade_packages", "check", "prove"),
         "profiles",
     )
     lock.add_argument("--upgrade", "-U", action="store_true", help="move every pin to the newest that works")
@@ -39,6 +39,11 @@ def register(commands: Commands) -> None:
         help="move one pin; `envbuild` is the smoke suite and the guards in the image",
     )
     lock.add_argument("--check", action="store_true", help="write nothing; exit 1 if anything is out of date")
+    lock.add_argument(
+        "--prove",
+        action="store_true",
+        help="also import what the profile names, and repair the lock where that fails",
+    )
 
 
 def _list(arguments: Namespace) -> Outcome:
