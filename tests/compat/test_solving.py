@@ -9,6 +9,7 @@ from uv import find_uv_bin
 
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.compat import Rules, Target, find_gpu, load_rules, solve
+from envbuild.compat.requirements import Requirements
 from support.wheels import make_wheel
 
 FIVE = "torch bitsandbytes transformers peft accelerate"
@@ -78,8 +79,10 @@ def lock(indexes, tmp_path, monkeypatch):
     """`reach` lists the indexes that answer, `links` those that are always searched, `keep` a lock before."""
     monkeypatch.delenv("UV_FIND_LINKS", raising=False)
 
-    def lock(wanted, card=None, rules=None, reach=("cpu",), links=(), keep=None, on_index=False, **target):
-        def resolve(constraints, extra, index, requirements=None):
+    def lock(
+        wanted, card=None, rules=None, reach=("cpu",), links=(), keep=None, on_index=False, pins="", **target
+    ):
+        def resolve(constraints, extra, index, instead=None):
             lock.calls += 1
             if index not in (None, *reach):
                 raise EnvbuildError(f"{index} cannot be reached.")
@@ -87,11 +90,14 @@ def lock(indexes, tmp_path, monkeypatch):
             output.write_text("\n".join(f"{name}=={version}" for name, version in (keep or {}).items()))
             folders = [f"--find-links={indexes / name}" for name in ("pypi", index, *links) if name]
             options = ("--no-index", "--no-config", "--no-cache", "-o", output, *folders)
-            return uv_compile(tmp_path, [*(requirements or wanted.split()), *extra], constraints, *options)
+            asked = instead or requirements
+            return uv_compile(tmp_path, [*asked.lines, *extra], [*asked.constraints, *constraints], *options)
 
         lock.calls = 0
-        machine = Target(card and find_gpu(card), **target)
-        return solve(resolve, wanted.split(), machine, rules or load_rules(), pytorch_index=on_index)
+        requirements = Requirements.of(
+            wanted.split(), Target(card and find_gpu(card), **target), pins.split()
+        )
+        return solve(resolve, requirements, rules or load_rules(), pytorch_index=on_index)
 
     return lock
 
@@ -113,7 +119,7 @@ def refusal(lock, *arguments, **keywords):
 def test_five_names_on_a_t4(lock):
     solution = lock(FIVE, "T4", cuda="12.1")
     assert versions(solution) == "2.4.1 0.50.2 4.57.6 0.21.3 1.15.0"
-    assert (solution.cuda, solution.torch_index, lock.calls) == ("12.1", None, 4)
+    assert (solution.cuda, solution.torch_index, lock.calls) == ("12.1", None, 2)
     assert noted(solution, "held-back") == {
         ("torch", "profile-cuda"),
         ("transformers", "transformers-set-submodule"),
@@ -283,6 +289,6 @@ def test_on_pypi(tmp_path, card, target, torch):
         platform = ("--python-version=3.11", "--python-platform=x86_64-manylinux_2_36")
         return uv_compile(tmp_path, [*FIVE.split(), *extra], constraints, *platform)
 
-    solution = solve(resolve, FIVE.split(), Target(find_gpu(card), **target), load_rules())
+    solution = solve(resolve, Requirements.of(FIVE.split(), Target(find_gpu(card), **target)), load_rules())
     assert versions(solution, "torch") == torch
     assert solution.packages["nvidia-cuda-runtime-cu12"].version.startswith(f"{solution.cuda}.")

@@ -30,7 +30,7 @@ class Match:
         return (self.rule.add, *self.ranges) if self.rule.add else tuple(self.ranges)
 
 
-def _on_target(rule: Rule, stack: Stack) -> bool:
+def on_target(rule: Rule, stack: Stack) -> bool:
     target = stack.target
     facts = {
         "device": "gpu" if target.gpu else "cpu",
@@ -52,22 +52,26 @@ def _faults(rule: Rule, stack: Stack) -> Iterator[Fault]:
     versions = stack.versions
     if not rule.when:
         yield from CHECKS[rule.id](stack)
-    elif rule.add not in versions and _on_target(rule, stack):
+    elif rule.add not in versions and on_target(rule, stack):
         for ranges in rule.when:
             if all(name in versions and holds(span, versions[name]) for name, span in ranges.items()):
                 involved = " with ".join(f"{name} {versions[name]}" for name in ranges)
                 yield Fault(f"{involved}: {rule.cause}", ranges)
 
 
+def kind_of(rule: Rule, target: Target, rules: Rules) -> str:
+    if rule.id in rules.waived:
+        return "waived"
+    return "limit" if rule.limit_on_gpu and target.gpu else rule.kind
+
+
 def matches(stack: Stack, rules: Rules) -> list[Match]:
     """Every way in which a rule applies, so possibly one rule several times."""
-
-    def kind(rule: Rule) -> str:
-        if rule.id in rules.waived:
-            return "waived"
-        return "limit" if rule.limit_on_gpu and stack.target.gpu else rule.kind
-
-    return [Match(rule, kind(rule), *fault) for rule in rules.rules for fault in _faults(rule, stack)]
+    return [
+        Match(rule, kind_of(rule, stack.target, rules), *fault)
+        for rule in rules.rules
+        for fault in _faults(rule, stack)
+    ]
 
 
 def conflicts(stack: Stack, rules: Rules) -> list[Match]:

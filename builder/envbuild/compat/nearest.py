@@ -10,7 +10,7 @@ from packaging.version import Version
 from envbuild.compat.builds import cuda_versions, torch_builds
 from envbuild.compat.judging import conflicts, matches
 from envbuild.compat.ranges import bounds
-from envbuild.compat.requirements import PRECEDENCE, Requirements, rank
+from envbuild.compat.requirements import PRECEDENCE, rank
 from envbuild.compat.search import Found, Resolved, Search
 from envbuild.compat.tables import numbers
 
@@ -23,7 +23,7 @@ def _suspects(failed: Search[Resolved]) -> list[str]:
     """The pins that the failure names or that rules know, those named first and the least weighty first."""
     named = {name for match in failed.dead_ends for name in match.ranges}
     named |= set(re.findall(r"[a-z0-9][a-z0-9-]*", " ".join(failed.refusals).lower()))
-    spans = failed.requirements.spans
+    spans = failed.requirements.own
     pins = [name for name, span in spans.items() if span and (name in named or name in PRECEDENCE)]
     pins.sort(key=lambda name: (name not in named, -rank(name)))
     if failed.target.cuda:
@@ -33,8 +33,8 @@ def _suspects(failed: Search[Resolved]) -> list[str]:
 
 def _trial(failed: Search[Resolved], spans: dict[str, str]) -> Search[Resolved]:
     target = replace(failed.target, cuda=spans[_CUDA] or None) if _CUDA in spans else failed.target
-    loose = Requirements.of(failed.requirements.loosened(spans), target)
-    return Search(failed.resolve, loose, failed.rules, failed.pytorch_index, trial=True)
+    loose = failed.requirements.relaxed(spans, target)
+    return Search(failed.resolve, loose, failed.rules, failed.pytorch_index, trial=True, hurried=True)
 
 
 def _reopens(found: Found[Resolved], failed: Search[Resolved]) -> bool:
@@ -96,7 +96,7 @@ def _closer(found: Found[Resolved], loose: dict[str, str], failed: Search[Resolv
 
 def _describe(found: Found[Resolved], loose: Sequence[str], failed: Search[Resolved]) -> str:
     versions = found.stack.versions
-    spans = failed.requirements.spans
+    spans = failed.requirements.own
     changes = [
         f"{name}{spans[name]} to {name}=={versions[name]}"
         for name in loose
@@ -104,7 +104,8 @@ def _describe(found: Found[Resolved], loose: Sequence[str], failed: Search[Resol
     ]
     if found.stack.build and failed.target.cuda not in (None, found.stack.cuda):
         changes.append(f'cuda = "{failed.target.cuda}" to cuda = "{found.stack.cuda}"')
-    pins = " ".join(f"{name}=={versions[name]}" for name in spans if name in versions)
+    shown = [name for name in spans if name in versions and name in (*failed.requirements.named, *loose)]
+    pins = " ".join(f"{name}=={versions[name]}" for name in shown)
     nearest = f"The nearest set that works: {pins}"
     return f"Change {' and '.join(changes)}.\n{nearest}" if changes else nearest
 

@@ -1,7 +1,7 @@
 """What a profile's requirements allow, as far as that can be told without a resolver."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -36,24 +36,53 @@ def _parse(line: str, target: Target) -> Requirement | None:
     return requirement if not requirement.marker or requirement.marker.evaluate(environment) else None
 
 
+def _spans(requirements: Iterable[Requirement]) -> dict[str, SpecifierSet]:
+    spans: dict[str, SpecifierSet] = {}
+    for requirement in requirements:
+        name: str = canonicalize_name(requirement.name)
+        spans[name] = spans.get(name, SpecifierSet()) & requirement.specifier
+    return spans
+
+
+def _constraints(requirements: Iterable[Requirement]) -> tuple[str, ...]:
+    return tuple(f"{name}{span}" for name, span in _spans(requirements).items() if span)
+
+
 @dataclass(frozen=True)
 class Requirements:
     lines: tuple[str, ...]
+    constraints: tuple[str, ...]
+    """The user's limits on versions, which add no package."""
+    limits: tuple[str, ...]
+    """More of those, which are not the user's to loosen."""
     target: Target
+    named: frozenset[str]
+    """The packages that are sure to be in the set."""
+    own: Mapping[str, SpecifierSet]
+    """The ranges that the user wrote."""
     spans: Mapping[str, SpecifierSet]
+    """Those, within the limits."""
     from_files: frozenset[str]
 
     @classmethod
-    def of(cls, lines: Iterable[str], target: Target) -> "Requirements":
+    def of(
+        cls, lines: Iterable[str], target: Target, constraints: Iterable[str] = (), limits: Iterable[str] = ()
+    ) -> "Requirements":
         lines = tuple(lines)
-        spans: dict[str, SpecifierSet] = {}
-        from_files = set()
-        for requirement in filter(None, (_parse(line, target) for line in lines)):
-            name: str = canonicalize_name(requirement.name)
-            spans[name] = spans.get(name, SpecifierSet()) & requirement.specifier
-            if requirement.url:
-                from_files.add(name)
-        return cls(lines, target, spans, frozenset(from_files))
+        named, own, more = (
+            [requirement for line in each if (requirement := _parse(line, target))]
+            for each in (lines, constraints, limits)
+        )
+        return cls(
+            lines,
+            _constraints(own),
+            _constraints(more),
+            target,
+            frozenset(_spans(named)),
+            _spans([*named, *own]),
+            _spans([*named, *own, *more]),
+            frozenset(_spans(each for each in named if each.url)),
+        )
 
     def allows(self, package: str, span: SpecifierSet) -> bool:
         both = self.spans.get(package, SpecifierSet()) & span
@@ -68,14 +97,19 @@ class Requirements:
             if clause.operator == "==" and not clause.version.endswith(".*")
         }
 
-    def loosened(self, spans: Mapping[str, str]) -> Sequence[str]:
+    def loosened(self, spans: Mapping[str, str]) -> list[str]:
         """The lines, with these packages' ranges replaced and their extras kept."""
+        return [self._rewritten(line, spans) for line in self.lines]
 
-        def rewrite(line: str) -> str:
-            requirement = _parse(line, self.target)
-            if requirement is None or canonicalize_name(requirement.name) not in spans:
-                return line
-            requirement.specifier = SpecifierSet(spans[canonicalize_name(requirement.name)])
-            return str(requirement)
+    def relaxed(self, spans: Mapping[str, str], target: Target) -> "Requirements":
+        """For this target, with these packages' ranges replaced in the lines and the constraints."""
+        constraints = [self._rewritten(line, spans) for line in self.constraints]
+        loose = self.of(self.loosened(spans), target, constraints, self.limits)
+        return replace(loose, from_files=self.from_files)
 
-        return [rewrite(line) for line in self.lines]
+    def _rewritten(self, line: str, spans: Mapping[str, str]) -> str:
+        requirement = _parse(line, self.target)
+        if requirement is None or canonicalize_name(requirement.name) not in spans:
+            return line
+        requirement.specifier = SpecifierSet(spans[canonicalize_name(requirement.name)])
+        return str(requirement)

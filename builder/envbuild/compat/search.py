@@ -3,7 +3,7 @@
 Resolve; take one conflict; for each way out of it, add that constraint and go on, depth first.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, TypeVar
 
@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError, UsageError
+from envbuild.compat.implied import implied_limits
 from envbuild.compat.judging import Match, conflicts, matches
 from envbuild.compat.ranges import bounds, complement, is_ceiling
 from envbuild.compat.requirements import Requirements, rank
@@ -33,7 +34,7 @@ ResolvedT = TypeVar("ResolvedT", bound=Resolved, covariant=True)
 
 
 class Resolve(Protocol[ResolvedT]):
-    """Resolves the profile's requirements, or others, with `extra`. Raises UnsatisfiableError."""
+    """Resolves the profile's requirements, or others `instead`, with `extra`. Raises UnsatisfiableError."""
 
     def __call__(
         self,
@@ -42,7 +43,7 @@ class Resolve(Protocol[ResolvedT]):
         torch_index: str | None,
         /,
         *,
-        requirements: Sequence[str] = ...,
+        instead: Requirements = ...,
     ) -> Mapping[str, ResolvedT]: ...
 
 
@@ -74,25 +75,35 @@ class Search(Generic[ResolvedT]):
     pytorch_index: bool = False
     # True when the requirements are not the profile's own, so that the resolver must be given them.
     trial: bool = False
+    # Whether the resolver is told up front what the rules imply. A failure then does not say which rule.
+    hurried: bool = False
     dead_ends: list[Match] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    fixes: list[str] = field(default_factory=list)
     unreachable: EnvbuildError | None = None
     resolutions: int = 0
+    took_short_cuts: bool = False
+    _answers: dict[object, Mapping[str, ResolvedT] | None] = field(default_factory=dict)
 
     @property
     def target(self) -> Target:
         return self.requirements.target
 
     def run(self, *, other_indexes: bool = True) -> Found[ResolvedT] | None:
-        if "torch" not in self.requirements.spans:
-            plain = self._resolve(Query(ANY))
+        sources = torch_sources(self.requirements, self.rules, self.pytorch_index)
+        if "torch" not in self.requirements.named:
+            # Most sets have torch, and then this answer serves again. PyTorch's index waits until it is sure.
+            likely = sources[0] if sources and not (sources[0].index and sources[0].span) else ANY
+            if self._resolve(self._first(likely)) is None:
+                likely = ANY
+            plain = self._resolve(self._first(likely))
             if plain is None:
                 return None
             if "torch" not in plain:
-                return self._best(ANY)
-        sources = torch_sources(self.requirements, self.rules, self.pytorch_index)
+                return self._best(likely, self.requirements.named)
+        present = self.requirements.named | {"torch"}
         if not sources:
-            self._no_source()
+            self._no_source(present)
         tried: set[tuple[int, ...]] = set()
         for source in sources:
             if source.index and not other_indexes:
@@ -102,7 +113,7 @@ class Search(Generic[ResolvedT]):
                 continue
             tried |= source.series
             try:
-                if found := self._best(source):
+                if found := self._best(source, present):
                     return found
             except EnvbuildError as error:
                 if isinstance(error, UsageError) or source.index is None or self.target.gpu is None:
@@ -110,52 +121,68 @@ class Search(Generic[ResolvedT]):
                 # Going on to a later index would let the network decide what is locked.
                 self.unreachable = error
                 break
+            if not self.dead_ends and not any("torch" in refusal for refusal in self.refusals):
+                break  # The trouble lies elsewhere.
         return None
 
-    def _no_source(self) -> None:
+    def _no_source(self, present: Collection[str]) -> None:
         target = self.target
         if not target.cuda:
-            self.dead_ends += conflicts(self._pinned(ANY), self.rules)
+            self.dead_ends += conflicts(self._pinned(ANY, present), self.rules)
         build = f"a CUDA {target.cuda} build" if target.cuda else "a build"
         machine = f"the {target.gpu}" if target.gpu else "the CPU"
         driver = f" on driver {target.driver}" if target.driver else ""
         span = self.requirements.spans.get("torch", "")
         self.refusals.append(f"No torch{span} has {build} for {machine}{driver}.")
 
-    def _pinned(self, source: TorchSource) -> Stack:
-        pins = self.requirements.exact()
+    def _pinned(self, source: TorchSource, present: Collection[str]) -> Stack:
+        """A constraint may pin a package that is not in the set."""
+        pins = {name: pin for name, pin in self.requirements.exact().items() if name in present}
         if source.index and "torch" in pins:
             pins["torch"] = Version(f"{pins['torch'].public}+{source.index}")
         return Stack(pins, self.target)
 
-    def _best(self, source: TorchSource) -> Found[ResolvedT] | None:
+    def _best(self, source: TorchSource, present: Collection[str]) -> Found[ResolvedT] | None:
         """The first set that has no known vulnerability beyond those of the resolver's own choice."""
-        if hopeless := [match for match in conflicts(self._pinned(source), self.rules) if not match.rule.add]:
+        pinned = self._pinned(source, present)
+        if hopeless := [match for match in conflicts(pinned, self.rules) if not match.rule.add]:
             self.dead_ends += hopeless
             return None
-        query = Query(source, {"torch": source.span} if source.span else {})
         seen: list[Stack] = []
         fallback = None
-        for found in self._explore(query, seen):
+        for found in self._explore(self._first(source), seen):
             if self._vulnerabilities(found.stack) <= self._vulnerabilities(seen[0]):
                 return found
             fallback = fallback or found
         return fallback
 
+    def _first(self, source: TorchSource) -> Query:
+        limits = {"torch": source.span} if source.span else {}
+        implied = implied_limits(self.requirements, limits, self.rules) if self.hurried else limits
+        self.took_short_cuts |= implied != limits
+        return Query(source, implied)
+
     def _vulnerabilities(self, stack: Stack) -> set[str]:
         return {match.rule.id for match in matches(stack, self.rules) if match.kind == "vulnerability"}
 
     def _resolve(self, query: Query) -> Mapping[str, ResolvedT] | None:
+        question = (frozenset(query.limits.items()), query.extra, query.source.index)
+        if question not in self._answers:
+            self._answers[question] = self._ask(query)
+        return self._answers[question]
+
+    def _ask(self, query: Query) -> Mapping[str, ResolvedT] | None:
         self.resolutions += 1
         if self.resolutions > MAX_RESOLUTIONS:
             self.refusals.insert(0, f"No working set was found in {MAX_RESOLUTIONS} resolutions.")
             return None
         constraints = [f"{name}{span}" for name, span in query.limits.items()]
-        options = {"requirements": self.requirements.lines} if self.trial else {}
+        options = {"instead": self.requirements} if self.trial else {}
         try:
             return self.resolve(constraints, query.extra, query.source.index, **options)
         except UnsatisfiableError as error:
             self.refusals.append(error.cause)
+            self.fixes.append(error.fix)
             return None
 
     def _explore(self, query: Query, seen: list[Stack]) -> Iterator[Found[ResolvedT]]:

@@ -1,8 +1,10 @@
 """Locking's entry point: a working set for a profile, or the reason why there is none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic
+
+from packaging.version import Version
 
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.compat.builds import check_hardware
@@ -12,7 +14,8 @@ from envbuild.compat.note import Note
 from envbuild.compat.requirements import Requirements
 from envbuild.compat.rules import Rules
 from envbuild.compat.search import Resolve, Resolved, ResolvedT, Search
-from envbuild.compat.target import Target
+from envbuild.compat.sources import COMPANIONS
+from envbuild.compat.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,24 @@ class Solution(Generic[ResolvedT]):
     notes: tuple[Note, ...]
 
 
+def _same_on_pypi(wanted: Requirements) -> str | None:
+    """Advice for a pin whose label names the very build that PyPI has without one."""
+    pins = wanted.exact()
+    torch = pins.get("torch")
+    if not (torch and torch.local):
+        return None
+    plain = Stack({"torch": Version(torch.public)}, wanted.target)
+    if not plain.build or plain.build.index != torch.local:
+        return None
+    labelled = {name: pins[name] for name in ("torch", *COMPANIONS) if name in pins and pins[name].local}
+    lines = " and ".join(f"{name}=={pin.public}" for name, pin in labelled.items())
+    kind = f"CUDA {plain.cuda}" if plain.cuda else "CPU"
+    return f"PyPI's torch {torch.public} is that {kind} build. Write {lines}, without +{torch.local}."
+
+
 def _refusal(failed: Search[Resolved], advice: bool) -> UnsatisfiableError:
+    if failed.unreachable and (same := _same_on_pypi(failed.requirements)):
+        return UnsatisfiableError(f"PyTorch's index failed: {failed.unreachable.cause}", same)
     ends = {match.rule.id: match for match in reversed(failed.dead_ends)}
     causes = [f"{match.cause} [{rule}]" for rule, match in reversed(ends.items())] or failed.refusals[:1]
     if failed.unreachable:
@@ -37,14 +57,15 @@ def _refusal(failed: Search[Resolved], advice: bool) -> UnsatisfiableError:
     fixes = [nearest] if nearest else [match.rule.fix for match in ends.values() if match.rule.fix]
     if ends:
         fixes.append("To lock it anyway, put the rule's id and your reason under [waive] in the profile.")
-    fix = "\n".join(fixes) or "Check the packages' names, and their wheels for this Python."
+    fix = (
+        "\n".join(fixes or failed.fixes[:1]) or "Check the packages' names, and their wheels for this Python."
+    )
     return UnsatisfiableError("\n".join(causes), fix)
 
 
 def solve(
     resolve: Resolve[ResolvedT],
-    requirements: Sequence[str],
-    target: Target,
+    wanted: Requirements,
     rules: Rules,
     *,
     pytorch_index: bool = False,
@@ -55,10 +76,13 @@ def solve(
     torch comes from PyPI where a build there fits, unless `pytorch_index` is set or its pin has a label
     such as `+cu126`.
     """
-    wanted = Requirements.of(requirements, target)
-    search = Search(resolve, wanted, rules, pytorch_index)
+    search = Search(resolve, wanted, rules, pytorch_index, hurried=True)
     found = search.run()
+    if found is None and advice and search.took_short_cuts:
+        search = Search(resolve, wanted, rules, pytorch_index)
+        found = search.run()
     if found is None:
+        target = wanted.target
         if rules.rules and not search.resolutions:
             check_hardware(target.gpu, target.cuda, target.driver, target.arch)
         raise _refusal(search, advice)

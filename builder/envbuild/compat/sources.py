@@ -27,6 +27,8 @@ class TorchSource:
 
 
 ANY = TorchSource(None, SpecifierSet(), chosen=False)
+COMPANIONS = ("torchvision", "torchaudio")
+"""PyTorch's index has a build of these for each build of torch."""
 
 
 def is_wanted(build: TorchBuild, target: Target) -> bool:
@@ -64,6 +66,9 @@ def torch_sources(wanted: Requirements, rules: Rules, pytorch_index: bool) -> li
     if pin and pin.local:
         index = build_label(str(pin))
         return [TorchSource(index, SpecifierSet(), chosen=bool(target.cuda and index))]
+    labels = (build_label(str(pin)) for name, pin in wanted.exact().items() if name in COMPANIONS)
+    if index := next(filter(None, labels), None):
+        return [TorchSource(index, SpecifierSet(), chosen=bool(target.cuda))]
     builds = torch_builds(target.arch)
     found: list[TorchSource | None]
     if target.cuda and is_future_cuda(target.cuda):

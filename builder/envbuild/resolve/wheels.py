@@ -1,20 +1,29 @@
 """Locking the Python packages of an image."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
 
 from envbuild import compat
+from envbuild.base.errors import UnsatisfiableError
 from envbuild.base.parallel import workers
+from envbuild.compat.requirements import Requirements
+from envbuild.compat.solving import Solution
 from envbuild.model import repair
 from envbuild.model.lock import Lock
+from envbuild.model.origin import INDEX
 from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import CONNECTIONS, Fetcher
-from envbuild.resolve import sdists
-from envbuild.resolve.python import Choice, NoSolutionError, Resolver
-from envbuild.resolve.source_builds import build_wheel
-
-MAX_SOURCE_BUILDS = 32
+from envbuild.net.packages.releases import releases
+from envbuild.resolve import held_back, other_pythons
+from envbuild.resolve.candidates import Candidates
+from envbuild.resolve.newest import Newest
+from envbuild.resolve.python import Resolver
+from envbuild.resolve.resolution import Choice, Chosen, public
+from envbuild.resolve.sources import Sources
 
 
 def lock_wheels(
@@ -32,90 +41,112 @@ def lock_wheels(
     The versions of `start` stay where they can, except those of `moving`. `limits` are more constraints.
     Without `advice`, the lock has no notes, and a refusal comes at once, with no search for a set that works.
     """
-    profile = session.profile
-    staying = [wheel for wheel in start.wheels if wheel.name not in moving] if start else []
-    own = start.own_wheels if start else []
-    system = bare.system(profile)
-    # An own wheel stays only by being offered again below: an index's file of that name is another.
-    from_index = [wheel for wheel in staying if wheel not in own]
-    resolver = Resolver(fetcher, profile, system.python_version, from_index, system.glibc)
-    changed = set(start.changed_inputs(profile)) if start else set()
-    installer = start.installer if start and "arch" not in changed else resolver.pin_uv()
-    bare = replace(bare, installer=installer)
-
-    # A wheel that was built for this very system is not built again.
-    for wheel in staying:
-        cached = session.cache.file(wheel.sha256)
-        same_system = changed.isdisjoint({"base", "python", "arch"})
-        if start and same_system and wheel.name in start.built and cached.exists():
-            resolver.offer(cached, wheel.file)
-    for local in profile.wheels:
-        resolver.offer(local.path, local.path.name)
-
-    held = repair.requirements(bare.repairs, repair.HELD)
-    added = repair.requirements(bare.repairs, repair.ADDED)
-    resolve = _Resolution(session, fetcher, resolver, bare, [*profile.constraints, *held, *limits], added)
-    rules = compat.load_rules(profile.rules, profile.waive)
-    target = bare.target(profile)
-    solution = compat.solve(
-        resolve, profile.packages, target, rules, pytorch_index=profile.pytorch_index, advice=advice
-    )
-    wheels = resolve.pin(solution.packages)
-    given = {local.path.name for local in profile.wheels}
-    built = tuple(wheel.name for wheel in wheels if resolver.was_offered(wheel) and wheel.file not in given)
-    return replace(bare, cuda=solution.cuda, wheels=wheels, built=built, notes=solution.notes)
+    return _Locking(session, fetcher, bare, start, moving).lock(limits, advice)
 
 
-@dataclass
-class _Resolution:
-    """uv's resolution, with a wheel built for each package that has none."""
+class _Locking:
+    def __init__(
+        self, session: Session, fetcher: Fetcher, bare: Lock, start: Lock | None, moving: Collection[str]
+    ) -> None:
+        profile = self._profile = session.profile
+        system = bare.system(profile)
+        self._fetcher = fetcher
+        self._start = start
+        self._target = bare.target(profile)
+        self._rules = compat.load_rules(profile.rules, profile.waive)
+        keep = _preferred(start, moving) if start else []
+        self._resolver = Resolver(fetcher, profile, system.python_version, keep, system.glibc)
+        changed = set(start.changed_inputs(profile)) if start else set()
+        installer = start.installer if start and "arch" not in changed else self._resolver.pin_uv()
+        self._bare = replace(bare, installer=installer)
+        self._sources = Sources(session, fetcher, self._bare, start, moving, self._lock_tools)
+        self._from_index = Candidates(fetcher, self._resolver, self._sources, {})
+        self._carried: list[Wheel] = []
+        if start and changed.isdisjoint({"base", "python", "arch"}):
+            self._carried = [w for w in start.wheels if w.name not in moving and self._is_carried(w, start)]
+        for wheel in self._carried:
+            self._resolver.offer(session.cache.file(wheel.sha256), wheel.file)
+        for local in profile.wheels:
+            self._resolver.offer(local.path, local.path.name)
 
-    session: Session
-    fetcher: Fetcher
-    resolver: Resolver
-    bare: Lock
-    """The profile's lock with no wheels."""
-    limits: Sequence[str]
-    added: Sequence[str]
-    tried: set[str] = field(default_factory=set)
-
-    def __call__(
-        self,
-        constraints: Sequence[str],
-        extra: Sequence[str],
-        torch_index: str | None,
-        /,
-        *,
-        requirements: Sequence[str] | None = None,
-    ) -> dict[str, Choice]:
-        constraints = [*constraints, *self.limits]
-        extra = [*extra, *self.added]
-        if requirements is not None:  # A search for some other set that works is no reason to compile.
-            return self.resolver.resolve([*requirements, *extra, "pip"], constraints, torch_index)
-        return self._resolve([*self.session.profile.packages, *extra, "pip"], constraints, torch_index)
-
-    def pin(self, chosen: Mapping[str, Choice]) -> tuple[Wheel, ...]:
+    def lock(self, limits: Sequence[str], advice: bool) -> Lock:
+        profile, repairs = self._profile, self._bare.repairs
+        held = repair.requirements(repairs, repair.HELD)
+        added = repair.requirements(repairs, repair.ADDED)
+        wanted = Requirements.of(profile.packages, self._target, profile.constraints, [*held, *limits])
+        direct = self._sources.direct()
+        wanted = replace(wanted, from_files=frozenset(direct))
+        candidates = Candidates(self._fetcher, self._resolver, self._sources, direct)
+        listed = sorted(wanted.named - direct.keys()) if advice else []
         with workers(CONNECTIONS) as pool:
-            return tuple(pool.map(lambda name: self.resolver.pin(name, chosen[name]), sorted(chosen)))
+            for name in listed:  # The notes need them, and uv leaves the time.
+                pool.submit(releases, self._fetcher, name)
+            solution = self._solve(candidates, wanted, [*added, "pip"], advice)
+        chosen = dict(solution.packages)
+        lock = replace(self._bare, cuda=solution.cuda, wheels=self._wheels(candidates, chosen))
+        lock = self._with_carried(self._sources.recorded_in(lock))
+        if not advice:
+            return replace(lock, notes=())
+        reasons = held_back.Reasons(self._fetcher, self._resolver, chosen, wanted, self._rules, repairs)
+        return replace(lock, notes=reasons.added_to(solution.notes, chosen.keys() & listed))
 
-    def _resolve(
-        self, wanted: list[str], constraints: Sequence[str] = (), torch_index: str | None = None
-    ) -> dict[str, Choice]:
-        while True:
-            try:
-                return self.resolver.resolve(wanted, constraints, torch_index)
-            except NoSolutionError as error:
-                if not self._build_one(error):
-                    raise
+    def _solve(
+        self, candidates: Candidates, wanted: Requirements, also: Sequence[str], advice: bool
+    ) -> Solution[Choice]:
+        resolve = Newest(self._fetcher, self._resolver, candidates, wanted, also)
+        on_index = self._profile.pytorch_index
+        try:
+            return compat.solve(resolve, wanted, self._rules, pytorch_index=on_index, advice=advice)
+        except UnsatisfiableError as error:
+            blamed = set(re.findall(r"[a-z0-9][a-z0-9-]*", error.cause)) if advice else set()
+            others = [
+                other_pythons.advice(self._fetcher, self._resolver.python, name, span)
+                for name, span in wanted.own.items()
+                if name in blamed
+            ]
+            raise UnsatisfiableError(error.cause, "\n".join(filter(None, [*others, error.fix]))) from None
 
-    def _build_one(self, error: NoSolutionError) -> bool:
-        for name, spans in error.without_wheels.items():
-            sdist = sdists.newest(self.fetcher, name, spans)
-            if sdist and sdist.file not in self.tried and len(self.tried) < MAX_SOURCE_BUILDS:
-                self.tried.add(sdist.file)
-                source = sdist.fetch(self.fetcher)
-                needed = self.pin(self._resolve(sdists.build_requirements(sdist, source)))
-                wheel = build_wheel(self.session, sdist, source, replace(self.bare, wheels=needed))
-                self.resolver.offer(wheel, wheel.name)
-                return True
-        return False
+    def _lock_tools(self, requirements: Sequence[str]) -> tuple[Wheel, ...]:
+        wanted = Requirements.of(requirements, self._target)
+        solution = self._solve(self._from_index, wanted, (), advice=False)
+        return self._wheels(self._from_index, dict(solution.packages))
+
+    def _wheels(self, candidates: Candidates, chosen: Chosen) -> tuple[Wheel, ...]:
+        """Sources are built last, each after those that it needs."""
+        sources = {name: source for name in chosen if (source := candidates.source_of(name, chosen))}
+        with workers(CONNECTIONS) as pool:
+            wheels = pool.map(lambda name: self._resolver.pin(name, chosen[name]), chosen.keys() - sources)
+        while sources:
+            name = min(sources, key=lambda each: (any(n.name in sources for n in chosen[each].needs), each))
+            with other_pythons.advising(self._fetcher, self._resolver.python, name, chosen[name].version):
+                wheels.append(self._sources.wheel(sources.pop(name), sorted(wheels)))
+        return tuple(sorted(wheels))
+
+    def _is_carried(self, wheel: Wheel, start: Lock) -> bool:
+        """Whether this built wheel must serve as it is, since its sdist is not on record or is gone."""
+        if wheel.name not in start.built or not self._fetcher.cache.file(wheel.sha256).exists():
+            return False
+        origin = next((each for each in start.origins if each.name == wheel.name), None)
+        if origin is None or origin.kind != INDEX:
+            return origin is None
+        found = releases(self._fetcher, wheel.name)
+        return not any(each.version == public(wheel.version) and each.sdist for each in found)
+
+    def _with_carried(self, lock: Lock) -> Lock:
+        names = {wheel.name for wheel in self._carried if wheel in lock.wheels}
+        before = [each for each in self._start.origins if each.name in names] if self._start else []
+        origins = sorted([*lock.origins, *before], key=lambda origin: origin.name)
+        return replace(lock, built=tuple(sorted({*lock.built, *names})), origins=tuple(origins))
+
+
+def _preferred(start: Lock, moving: Collection[str]) -> list[Wheel]:
+    """An index's file is kept. Of an sdist only the version is, and of what the profile gave, nothing."""
+    kinds = dict.fromkeys(start.built, INDEX) | {origin.name: origin.kind for origin in start.origins}
+    own = start.own_wheels
+    kept = []
+    for wheel in start.wheels:
+        if kinds.get(wheel.name) == INDEX:
+            kept.append(Wheel(wheel.name, Version(wheel.version).public, "", 0, ""))
+        elif wheel.name not in kinds and wheel not in own:
+            kept.append(wheel)
+    return [wheel for wheel in kept if wheel.name not in moving]

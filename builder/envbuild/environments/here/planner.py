@@ -22,7 +22,8 @@ from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.installed import holds, metadata_wheels, parsed
-from envbuild.resolve.python import Choice, Resolver
+from envbuild.resolve.python import Resolver
+from envbuild.resolve.resolution import Choice
 
 
 def plan(session: Session, host: HostPython) -> tuple[InstallSource, list[str]]:
@@ -158,10 +159,11 @@ class _Planner:
             _: str | None,
             /,
             *,
-            requirements: Sequence[str] = lines,
+            instead: Requirements | None = None,
         ) -> dict[str, Choice]:
             # The rules judge the whole environment, so they may move a package outside the profile.
             moved = [each.name for each in parsed(constraints) if each.name in self._packages]
+            requirements = instead.lines if instead else lines
             chosen = self._resolver.resolve([*requirements, *extra, *moved], [*pins, *limits, *constraints])
             return {name: Choice(version, ()) for name, version in self._versions.items()} | chosen
 
