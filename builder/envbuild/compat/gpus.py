@@ -15,6 +15,10 @@ _NOISE = re.compile(
 )
 _VARIANT = re.compile(r"(?:ti|super|d)+$")
 _CAPABILITY = re.compile(r"(?:sm[ _-]?(\d{1,2})|(\d{1,2})\.)(\d)")
+_OTHER_MAKERS = {
+    "AMD": r"\b(?:amd|radeon|instinct|rocm|firepro|vega|[cr]dna|gfx\d|mi ?\d{1,3}|rx ?\d{3}|[wr][5-9]\d00)",
+    "Intel": r"\b(?:intel|arc|iris|gaudi|habana|xpu|pvc|vecchio|(?:max|flex) ?1\d\d|[ab][357][1578]0\b)",
+}
 # Jetson chips take only machine code that was compiled for them, and no other chip takes theirs.
 _JETSON = {53, 62, 72, 87, 101}
 
@@ -80,6 +84,12 @@ def find_gpu(text: str) -> Gpu:
     for prefix in ("", "rtx", "gtx"):
         if gpu := by_key.get(prefix + key):
             return gpu
+    for maker, names in _OTHER_MAKERS.items():
+        if re.search(names, re.sub(r"[\W_]+", " ", text.casefold())):
+            raise UsageError(
+                f"{text!r} is an {maker} GPU. AMD and Intel GPUs are out of scope: envbuild is for NVIDIA's.",
+                "Name an NVIDIA card, or leave out the GPU for a profile that runs on the CPU.",
+            )
     brandless = re.sub(r"(?i)\b(?:nvidia|tesla|geforce)\b", "", text).strip()
     raise UsageError(
         f"Unknown GPU {text!r}.",
