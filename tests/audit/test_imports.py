@@ -16,6 +16,14 @@ def module_needing(root, helper, *flags, code=USES):
     root.wheel("pkg", files={"pkg/__init__.py": ""})
 
 
+def test_the_rpath_of_the_interpreter_serves_what_it_imports(root):
+    module_needing(root, root.library("/usr/own/libhelper.so.1", HELPER))
+    assert not root.audit().ok
+    flags = ["--disable-new-dtags", "-rpath=$ORIGIN/../own"]
+    root.library("/usr/bin/python3.11", "int PyLong_FromLong;", flags=flags)
+    assert root.audit().ok
+
+
 def test_a_sound_image(root):
     module_needing(root, root.library("/usr/lib/libhelper.so.1", HELPER))
     result = root.audit()

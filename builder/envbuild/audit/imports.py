@@ -8,6 +8,7 @@ from envbuild.audit.elf import Malformed
 from envbuild.audit.loader import Loader, LoadFault, Process
 from envbuild.audit.rootfs import Distribution, RootFs, listed
 from envbuild.compat.tables import table
+from envbuild.model import layout
 from envbuild.reports.model import Finding, Severity
 
 
@@ -24,6 +25,8 @@ class Imports:
         self.by_wheel: dict[str, list[str]] = {}  # The files that each other wheel adds to `core`
         for path in (python, *(loader.find(name) or name for name in preload)):
             self._note(loader.load(path, self.core, at_start=True), "error")
+        for path in _standard_modules(fs, python):
+            self._note(loader.load(path, self.core.fork()), "error")
         torch = fs.in_site(table("audit")["torch"]) if "torch" in fs.distributions else []
         for path in (*torch, *also):
             self._note(loader.load(path, self.core), "error")
@@ -70,6 +73,15 @@ class Imports:
                 self._note(faults, "error")
             elif modules:
                 self._note(faults, "warning")
+
+
+def _standard_modules(fs: RootFs, python: str) -> list[str]:
+    """The extension modules of a Python that envbuild installed. dpkg answers for those of Debian's."""
+    folder, name = posixpath.split(fs.file(python) or "")
+    if f"/{folder}" != f"{layout.PYTHON}/bin":
+        return []
+    modules = fs.glob(f"{layout.PYTHON[1:]}/lib/{name}/lib-dynload", "*.so")
+    return [path for path in modules if not listed("optional_standard_modules", posixpath.basename(path))]
 
 
 def _is_module(fs: RootFs, path: str) -> bool:

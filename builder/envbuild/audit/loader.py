@@ -34,9 +34,11 @@ class Process:
 
     names: dict[str, str] = field(default_factory=dict)
     needs: dict[str, list[str]] = field(default_factory=dict)
+    rpath: list[str] = field(default_factory=list)
+    """The program's own, which also serves every library that it loads later."""
 
     def fork(self) -> "Process":
-        return Process(dict(self.names), dict(self.needs))
+        return Process(dict(self.names), dict(self.needs), self.rpath)
 
 
 class Loader:
@@ -68,7 +70,7 @@ class Loader:
         """Add a file and all that it needs to `process`, and say what would stop that."""
         faults: list[LoadFault] = []
         fresh: list[str] = []
-        queue: deque[tuple[str, list[str]]] = deque([(path, [])])
+        queue: deque[tuple[str, list[str]]] = deque([(path, process.rpath)])
         while queue:
             found, inherited = queue.popleft()
             real = self._fs.file(found)
@@ -81,13 +83,17 @@ class Loader:
                 faults.append(LoadFault("audit.libraries", "broken", real or found, cause, fix))
                 continue
             elf = self._fs.elf(real)
+            is_program = at_start and not process.needs
             fresh.append(real)
             process.needs[real] = []
             process.names.setdefault(elf.soname or real, real)
-            origin = self._fs.real(posixpath.dirname(found)) or ""
+            # A program is known by its real path, and a library by the one under which it was found.
+            origin = self._fs.real(posixpath.dirname(real if is_program else found)) or ""
             rpath = [*_folders(elf.rpath, origin), *inherited]
             first = rpath if elf.runpath is None else []
             runpath = _folders(elf.runpath, origin)
+            if is_program:
+                process.rpath = first
             for name in elf.needed:
                 if listed("driver_libraries", name):
                     continue

@@ -4,8 +4,11 @@ What a warm install does not need is imported late.
 """
 
 import json
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from envbuild.base.errors import explained
@@ -17,11 +20,15 @@ from envbuild.environments.profiles import profile_of, require_same, spec_of
 from envbuild.host import nvidia
 from envbuild.image import payload
 from envbuild.model import layout
+from envbuild.model.lock import Lock
 from envbuild.model.profile import Profile
 from envbuild.model.session import ProfileRef, Session
 from envbuild.model.suite_spec import spec_files
 from envbuild.model.wheel import Wheel
 from envbuild.resolve.folder import current_lock
+
+# Where Debian, Red Hat and SUSE keep the certificates that the machine trusts.
+_SYSTEM_AUTHORITIES = (layout.AUTHORITIES, "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
 
 
 def bundled_profile(bundle: PathLike) -> Profile:
@@ -45,7 +52,20 @@ def from_lock(session: Session, locked: bool) -> InstallSource:
     lock, _ = current_lock(session, locked)
     if apt := session.profile.apt:
         session.progress.note(f"A venv cannot hold the profile's apt packages: {', '.join(apt)}")
-    return from_cache(session, spec_of(session.profile, lock.cuda, lock.wheels))
+    source = from_cache(session, spec_of(session.profile, lock.cuda, lock.wheels))
+    return (
+        replace(source, install_python=partial(_install_python, session, lock))
+        if lock.interpreter
+        else source
+    )
+
+
+def _install_python(session: Session, lock: Lock, folder: Path) -> None:
+    from envbuild.image.conda.unpack import install
+
+    session.progress.note(f"This machine has no Python {session.profile.python}, so the venv gets the lock's")
+    authorities = next(filter(os.path.isfile, _SYSTEM_AUTHORITIES), None)
+    install(lock.interpreter, folder, authorities, session.cache, session.progress)
 
 
 def from_cache(session: Session, spec: InstallSpec) -> InstallSource:

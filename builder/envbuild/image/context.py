@@ -10,12 +10,14 @@ from envbuild.image.file import File
 from envbuild.image.payload import ARCHIVE
 from envbuild.image.plan import Plan
 from envbuild.model import layout, lock_file
+from envbuild.net.conda.settings import public_url
 from envbuild.net.packages.mirrors import SNAPSHOT
 from envbuild.net.packages.settings import TORCH_INDEX
 from envbuild.oci import tar
 
+_HERE = Path(__file__).parent
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    loader=jinja2.FileSystemLoader(_HERE / "templates"),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -39,6 +41,7 @@ def render(plan: Plan) -> dict[str, bytes]:
         "layout": layout,
         "mark": lock_file.MARK,
         "torch_index": TORCH_INDEX,
+        "conda_forge": public_url,
         # The public base has no certificates yet, and every file is checked by its hash.
         "snapshot": SNAPSHOT.replace("https:", "http:"),
     }
@@ -51,6 +54,12 @@ def render(plan: Plan) -> dict[str, bytes]:
         texts["os/debs.txt"] = "".join(
             f"{deb.name} {deb.version} {deb.archive} {deb.path} {deb.seen} {deb.sha256}\n"
             for deb in lock.debs
+        )
+    if lock.interpreter:
+        texts["interpreter/install.py"] = (_HERE / "templates/install_python.py").read_text("utf-8")
+        texts["interpreter/prefix.py"] = (_HERE / "conda/prefix.py").read_text("utf-8")
+        texts["interpreter/packages.txt"] = "".join(
+            f"{package.path} {package.sha256}\n" for package in lock.interpreter
         )
     for folder, wheels in plan.context_wheels.items():
         texts[f"{folder}/requirements.txt"] = lock_file.requirements(wheels)

@@ -12,7 +12,7 @@ from envbuild.image.context import render
 from envbuild.image.engine import Engine
 from envbuild.image.native.build import build_base
 from envbuild.image.plan import Plan
-from envbuild.net.packages.fetcher import Fetcher
+from envbuild.net.conda.fetcher import LockFetcher
 from envbuild.oci.store import LayerStore
 from envbuild.oci.tar import Entry
 from envbuild.oci.tree import Tree
@@ -33,9 +33,10 @@ def build_with_docker(plan: Plan, store: LayerStore, progress: Progress) -> Buil
     for path, data in render(plan).items():
         context.add(Entry(path), [data])
     needed = {path: file for path, file in plan.context_downloads.items() if file not in plan.lock.base}
-    with Fetcher(store.cache) as fetcher:
-        for path, cached in zip(needed, fetcher.fetch_all(list(needed.values()), progress), strict=True):
-            context.link(str(cached), path)
+    with LockFetcher(store.cache) as fetcher:
+        fetched = fetcher.fetch_all(list(needed.values()), progress)  # type: ignore[arg-type]
+    for path, cached in zip(needed, fetched, strict=True):
+        context.link(str(cached), path)
 
     arguments = {"BASE_IMAGE": base_tag, "OFFLINE": "1", "TORCH_INDEX": ""}
     # The SDK cannot drive BuildKit, which the Dockerfile's mounts need.

@@ -11,7 +11,7 @@ from envbuild.base.packages import is_nvidia_wheel
 from envbuild.image.file import File
 from envbuild.image.payload import Payload, find_payload
 from envbuild.model.layout import DRIVER, SETTINGS, SUITE, SYSTEM_PATH, UID, VENV, WORKDIR, site_packages
-from envbuild.model.lock import FORMAT_1_PAYLOAD, Deb, Lock
+from envbuild.model.lock import FORMAT_1_PAYLOAD, Lock, LockedFile
 from envbuild.model.profile import Profile
 from envbuild.model.profile.dump import dumps
 from envbuild.model.suite_spec import spec_files
@@ -95,9 +95,10 @@ class Plan:
         return {f"python/{stage}": wheels for stage, wheels in stages.items()}
 
     @property
-    def context_downloads(self) -> dict[str, Wheel | Deb]:
+    def context_downloads(self) -> dict[str, LockedFile]:
         """Where in that context the Dockerfile looks for each file before it goes to the network."""
-        paths: dict[str, Wheel | Deb] = {f"os/{deb.sha256}.deb": deb for deb in self.lock.debs}
+        paths: dict[str, LockedFile] = {f"os/{deb.sha256}.deb": deb for deb in self.lock.debs}
+        paths |= {f"interpreter/{package.file}": package for package in self.lock.interpreter}
         for folder, wheels in self.context_wheels.items():
             paths |= {f"{folder}/{wheel.file}": wheel for wheel in wheels}
         return paths

@@ -6,8 +6,8 @@ from urllib.parse import quote, urlencode
 
 from envbuild.base.files import canonical_json
 from envbuild.image.plan import Plan
-from envbuild.model.lock import Deb
-from envbuild.model.wheel import Wheel
+from envbuild.model.conda_package import CondaPackage
+from envbuild.model.lock import Deb, LockedFile
 from envbuild.oci.model import Image
 
 MEDIA_TYPE = "application/vnd.cyclonedx+json"
@@ -17,6 +17,7 @@ SPEC_VERSION = "1.6"
 def cyclonedx(plan: Plan, image: Image) -> bytes:
     components = [
         *_system(plan),
+        *map(_conda, plan.lock.interpreter),
         *(_library(wheel, "pypi", {"file_name": wheel.file}) for wheel in plan.lock.wheels),
     ]
     subject = {"type": "container", "bom-ref": "image", "name": plan.profile.name, "version": image.digest}
@@ -54,7 +55,14 @@ def _deb(deb: Deb, release: str) -> dict[str, Any]:
     return _library(deb, "deb/debian", {"arch": arch, "distro": f"debian-{release}", "upstream": source})
 
 
-def _library(file: Wheel | Deb, kind: str, qualifiers: dict[str, str]) -> dict[str, Any]:
+def _conda(package: CondaPackage) -> dict[str, Any]:
+    qualifiers = {"build": package.build, "channel": "conda-forge", "subdir": package.subdir}
+    return _library(
+        package, "conda", qualifiers | {"type": "conda" if package.file.endswith(".conda") else "tar.bz2"}
+    )
+
+
+def _library(file: LockedFile, kind: str, qualifiers: dict[str, str]) -> dict[str, Any]:
     purl = f"pkg:{kind}/{quote(file.name)}@{quote(file.version, safe=':')}?{urlencode(qualifiers)}"
     return {
         "type": "library",

@@ -16,6 +16,8 @@ from envbuild.environments.portable.install_spec import InstallSpec
 from envbuild.environments.portable.wheelhouse import InstallSource, Wheelhouse
 
 _MERGED = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_OWN_PYTHON = ".envbuild-python"
+"""The folder of a venv that holds the lock's Python. In the cache, pruning would take it from the venv."""
 
 
 def install(
@@ -29,7 +31,7 @@ def install(
             f"{spec.profile} is locked for Linux on {spec.arch}, and this is {here}.",
             "Use a profile for this machine. `envbuild bundle` packs this one for another.",
         )
-    with source.open_wheelhouse(venv) as wheelhouse, _opened(venv, spec, python, wheelhouse, progress):
+    with source.open_wheelhouse(venv) as wheelhouse, _opened(venv, source, python, wheelhouse, progress):
         wheelhouse.gather(spec.wheels, venv)
         progress.note(f"Installing {len(spec.wheels)} packages into {venv}")
         record = venv / state.LOCKED
@@ -76,7 +78,7 @@ def _importable(folder: str) -> set[str]:
 
 @contextmanager
 def _opened(
-    venv: Path, spec: InstallSpec, python: str, wheelhouse: Wheelhouse, progress: Progress
+    venv: Path, source: InstallSource, python: str, wheelhouse: Wheelhouse, progress: Progress
 ) -> Iterator[None]:
     """A venv that this call made is removed again if the install fails."""
     if venv.is_file():
@@ -85,12 +87,13 @@ def _opened(
     venv.mkdir(parents=True, exist_ok=True)
     with state.exclusive(venv, progress):
         is_new = not (venv / "pyvenv.cfg").exists()
-        if is_new and any(venv.iterdir()):
+        if is_new and any(path.name != _OWN_PYTHON for path in venv.iterdir()):
             raise UsageError(f"{venv} has files, and is not a venv.", "Give a new or empty folder.")
         try:
             if is_new:
-                _create(venv, spec, python, wheelhouse)
-            _require_fit(venv, spec, "Give --python the right one." if is_new else "Use a new folder.")
+                _empty(venv)  # Of the Python that a killed run was installing
+                _create(venv, source, python, wheelhouse)
+            _require_fit(venv, source.spec, "Give --python the right one." if is_new else "Use a new folder.")
             yield
         except BaseException:
             if is_new:
@@ -109,11 +112,19 @@ def _empty(folder: Path) -> None:
             path.unlink()
 
 
-def _create(venv: Path, spec: InstallSpec, python: str, wheelhouse: Wheelhouse) -> None:
+def _create(venv: Path, source: InstallSource, python: str, wheelhouse: Wheelhouse) -> None:
+    spec = source.spec
+    command = ("venv", "--no-project", "--allow-existing", venv, "--python")
     running = "{}.{}".format(*sys.version_info)
     request = python or (sys.executable if running == spec.python else f"cpython@{spec.python}")
+    if source.install_python and not python:
+        with suppress(EnvbuildError):
+            wheelhouse.run(*command, request, "--no-python-downloads")
+            return
+        source.install_python(venv / _OWN_PYTHON)
+        request = str(venv / _OWN_PYTHON / f"bin/python{spec.python}")
     try:
-        wheelhouse.run("venv", "--no-project", "--allow-existing", "--python", request, venv)
+        wheelhouse.run(*command, request)
     except EnvbuildError as error:
         raise EnvbuildError(
             f"{spec.profile} needs Python {spec.python}, which was not found. {error.cause}",

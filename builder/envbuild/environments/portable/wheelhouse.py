@@ -119,6 +119,8 @@ class InstallSource:
     support_files: SupportFiles
     open_wheelhouse: Callable[[Path], AbstractContextManager[Wheelhouse]]
     """Takes the folder that the wheels are for."""
+    install_python: Callable[[Path], None] | None = None
+    """Installs the lock's own Python into a new folder, if the lock has one."""
 
 
 def require_room(needs: Iterable[tuple[Path, int]]) -> None:
