@@ -86,7 +86,7 @@ class Uv:
     _PINS = "uv-pins.txt"
 
     def __init__(self, caches: Path) -> None:
-        self._program = (find_uv_bin(), "--color=never", "--no-progress")
+        self._program = (find_uv_bin(), "--color=never", "--no-progress", "--no-python-downloads")
         self._caches = caches
         self._env = os.environ | {
             "UV_CACHE_DIR": str(caches / self.name),

@@ -25,8 +25,7 @@ class Run:
 
     def take(self, project: Project) -> None:
         for contender in self.contenders:
-            earlier = self.results.read(project.name, contender.name, locks_only=self.locks_only)
-            if earlier and earlier.outcome != TIMED_OUT and not self.again:
+            if self._is_done(project, contender):
                 continue
             with self.disk.in_use():
                 attempt = self._best_lock if self.locks_only else self._try
@@ -34,6 +33,13 @@ class Run:
             self.results.write(project.name, contender.name, result, locks_only=self.locks_only)
             times = ", ".join(f"{step} {seconds:.1f} s" for step, seconds in result.seconds.items())
             print(f"{project.name} with {contender.name}: {report.summary(result)}; {times}", flush=True)
+
+    def _is_done(self, project: Project, contender: Contender) -> bool:
+        """uv's result lapses when envbuild has since chosen another Python."""
+        earlier = self.results.read(project.name, contender.name, locks_only=self.locks_only)
+        if earlier is None or self.again:
+            return False
+        return earlier.outcome != TIMED_OUT and earlier.python in ("", self._python(project))
 
     def _best_lock(self, project: Project, contender: Contender) -> Result:
         """The first lock only warms the caches and builds the sources. No lock sees an earlier one."""
