@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from envbuild.base.packages import is_torch_or_cuda
+from envbuild.base.progress import SILENT
 from envbuild.image.built import Built
 from envbuild.image.plan import Plan, make_plan
 from envbuild.model import lock_file
@@ -68,6 +69,8 @@ class Lab:
             if failure.subject in lock.packages:
                 request = {"packages": [failure.subject]}
             changed = sorted(set(lock.wheels) - set(start.lock.wheels))
+            repair = lock.repairs[-1].package
+            self.session.progress.status(f"Trying {repair} {lock.packages.get(repair, '')}".strip())
             # Binaries find CUDA's libraries by their place in the venv.
             if lock.debs != start.lock.debs or any(is_torch_or_cuda(wheel.name) for wheel in changed):
                 proof = self._run(self._image(lock), request)
@@ -83,7 +86,7 @@ class Lab:
     def _unpack(self, wheels: Sequence[Wheel]) -> list[str]:
         """The folders that hold their modules, as the image sees them."""
         folders = []
-        for wheel, path in zip(wheels, self.fetcher.fetch_all(wheels, self.session.progress), strict=True):
+        for wheel, path in zip(wheels, self.fetcher.fetch_all(wheels, SILENT), strict=True):
             folder = self._unpacked / wheel.sha256
             if not folder.exists():
                 with zipfile.ZipFile(path) as archive:

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
-from functools import partial
+from functools import cache, partial
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -11,19 +10,17 @@ from packaging.version import Version
 from envbuild.base.errors import UnsatisfiableError
 from envbuild.compat.requirements import Requirements
 from envbuild.model.lock import Lock, Upgrade
+from envbuild.model.origin import INDEX
 from envbuild.model.profile import Profile
 from envbuild.model.repair import ADDED, HELD, SYSTEM, Repair
-from envbuild.net.packages.releases import Release, releases
+from envbuild.net.packages.releases import Release
 from envbuild.prove import search, suspects
+from envbuild.prove.history import History
 from envbuild.prove.lab import Lab, Tried
 from envbuild.prove.proof import Failure
+from envbuild.resolve.sources.backend import BuildError
 from envbuild.resolve.system import lock_system
 from envbuild.resolve.wheels import lock_wheels
-
-_DAYS_BACK = (0, 120, 365)
-"""From the day on which the other package came out. A release before those counts as years back."""
-_DAYS_BACK_ALONE = (*_DAYS_BACK, 730)
-"""From the day before the package's own release, where no other package tells the time."""
 
 
 def ranges_of(profile: Profile) -> Requirements:
@@ -39,6 +36,7 @@ class Moves:
         self._start = start
         self._lock = start.lock
         self._failure = failure
+        self._history = History(lab.fetcher, self._session.profile, start.lock)
 
     def __iter__(self) -> Iterator[Lock]:
         """The smallest first. Those that move torch, and so take gigabytes, come last."""
@@ -51,7 +49,9 @@ class Moves:
             elif self._may_add(name):
                 yield from filter(None, [self._add(name)])
         seen = set(providers)
-        for name in suspects.to_move(failure, lock, lock.target(self._session.profile), self._uploaded):
+        for name in suspects.to_move(
+            failure, lock, lock.target(self._session.profile), self._history.uploaded
+        ):
             if name not in seen:
                 seen.add(name)
                 yield from self.of(name)
@@ -60,12 +60,13 @@ class Moves:
 
     def of(self, name: str, with_torch: bool = False) -> Iterator[Lock]:
         """Up to its newest release if it is below that, and else back to the newest that works."""
-        if name in self._ranges.exact() or not self._ranges.allows(name, SpecifierSet()):
+        given = {origin.name for origin in self._lock.origins if origin.kind != INDEX}
+        if name in given or name in self._ranges.exact():
             return
         current = Version(Version(self._lock.packages[name]).public)
         allowed = self._releases(name)
         if allowed and allowed[-1].version > current:
-            newer = self._try(name, f">{current}", with_torch)
+            newer = self._try(name, f">{current},<={allowed[-1].version.public}", with_torch)
             if newer and self._is_gone(newer):
                 yield newer
         older = [release for release in allowed if release.version < current]
@@ -82,7 +83,7 @@ class Moves:
         found = self._releases(name)
         if not (found and self._failure.callers):
             return False
-        first, written = found[0].uploaded, self._uploaded(self._failure.callers[0])
+        first, written = found[0].uploaded, self._history.uploaded(self._failure.callers[0])
         is_later = first and (written is None or first > written)
         return not is_later or suspects.is_vouched_for(name, self._failure)
 
@@ -101,59 +102,30 @@ class Moves:
         return added if self._is_gone(added) else None
 
     def _newest_that_works(self, name: str, older: Sequence[Release], with_torch: bool) -> Lock | None:
-        def up_to(release: Release) -> Lock | None:
-            return self._try(name, f"<={release.version.public}", with_torch)
+        @cache
+        def up_to(position: int) -> Lock | None:
+            return self._try(name, f"<={older[position].version.public}", with_torch)
 
-        def works(is_good: Callable[[Lock], bool], release: Release) -> bool:
-            lock = up_to(release)
+        def works(is_good: Callable[[Lock], bool], position: int) -> bool:
+            lock = up_to(position)
             return lock is not None and is_good(lock)
 
-        for position in self._guesses(name, older):
-            guess = up_to(older[position])
+        for position in self._history.guesses(name, older, self._failure):
+            if up_to(position) is None:  # Then the oldest that the other packages allow is the best guess.
+                position = search.first_good(position, len(older), lambda later: up_to(later) is not None)
+            guess = up_to(position) if position < len(older) else None
             if guess is None or not self._is_gone(guess):
                 continue
             if with_torch:  # Each further trial would download another torch.
                 return guess
             # Where this move alone mends it, no release will do that merely fails in another way.
             is_good = self._passes if self._passes(guess) else self._is_gone
-            return up_to(search.last_good(older, position, partial(works, is_good)))
+            return up_to(search.last_good(position, len(older), partial(works, is_good)))
         return None
 
-    def _guesses(self, name: str, older: Sequence[Release]) -> list[int]:
-        """Positions in `older`: the newest release when the other package came out, then earlier ones."""
-        days = [release.uploaded for release in older]
-        own = self._uploaded(name) or date.today()
-        if not older or None in days:
-            return search.widening(len(older))
-        anchors = [
-            day for day in map(self._time_told_by, set(self._failure.pair) - {name}) if day and day < own
-        ]
-        then = min(anchors, default=own - timedelta(1))
-        positions = []
-        for back in _DAYS_BACK if anchors else _DAYS_BACK_ALONE:
-            out = [at for at, day in enumerate(days) if day and day <= then - timedelta(back)]
-            positions.append(max(out, default=0))
-        return list(dict.fromkeys(positions))
-
-    def _time_told_by(self, name: str) -> date | None:
-        """A package that lacks something even in its newest release is no reason to go back to its day."""
-        found = self._all_releases(name)
-        is_newest = not found or Version(self._lock.packages[name]) >= found[-1].version
-        return None if name == self._failure.lacks and is_newest else self._uploaded(name)
-
-    def _uploaded(self, name: str) -> date | None:
-        version = Version(self._lock.packages.get(name, "0")).public
-        same = (each for each in releases(self._lab.fetcher, name) if each.version == Version(version))
-        return next((release.uploaded for release in same), None)
-
-    def _all_releases(self, name: str) -> list[Release]:
-        return [each for each in releases(self._lab.fetcher, name) if not each.version.is_prerelease]
-
     def _releases(self, name: str) -> list[Release]:
-        """Those that the profile allows. A package that comes as a wheel is not compiled for a trial."""
         span = self._ranges.spans.get(name, SpecifierSet())
-        found = [release for release in self._all_releases(name) if release.version in span]
-        return found if name in self._lock.built else [each for each in found if each.has_wheel] or found
+        return [release for release in self._history.installable(name) if release.version in span]
 
     def _try(self, name: str, limit: str, with_torch: bool = False) -> Lock | None:
         lock = self._lock
@@ -170,12 +142,11 @@ class Moves:
                 limits,
                 advice=False,
             )
-        except UnsatisfiableError:
+        except (UnsatisfiableError, BuildError):
             return None
         # What needs no other torch was tried before.
         if with_torch and moved.packages.get("torch") == torch:
             return None
-        self._session.progress.status(f"Trying {name} {moved.packages.get(name, '(removed)')}")
         return moved
 
     def _repairs_with(self, name: str, kind: str, limit: str) -> tuple[Repair, ...]:

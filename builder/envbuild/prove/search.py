@@ -1,16 +1,16 @@
-"""Finding the newest release that works, in few trials."""
+"""Finding the release at which something starts or stops working, in few trials. Releases are positions."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
+from collections.abc import Callable
 
 
-def last_good(items: Sequence[T], good: int, works: Callable[[T], bool]) -> T:
-    """The last item that works, given that the one at `good` does and that the next after all does not."""
-    first_bad = bisect_left(items, True, lo=good + 1, key=lambda item: not works(item))
-    return items[first_bad - 1]
+def first_good(bad: int, end: int, works: Callable[[int], bool]) -> int:
+    """The first position after `bad` that works, or `end` if none before that does."""
+    return bisect_left(range(end), True, lo=bad + 1, key=works)
+
+
+def last_good(good: int, bad: int, works: Callable[[int], bool]) -> int:
+    return first_good(good, bad, lambda position: not works(position)) - 1
 
 
 def widening(count: int) -> list[int]:

@@ -23,6 +23,8 @@ def to_move(failure: Failure, lock: Lock, target: compat.Target, uploaded: Uploa
         yield from (name for name in finding.blames if name in lock.packages)
     yield from failure.named
     yield from failure.callers
+    if failure.absent_module:
+        return
     written = uploaded(failure.callers[0]) if failure.callers else None
     dependencies = [name for name in failure.dependencies if name in lock.packages]
     younger = [name for name in dependencies if (uploaded(name) or date.max) > (written or date.min)]
