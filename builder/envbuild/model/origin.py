@@ -31,6 +31,6 @@ class Origin:
         "address": r"[0-9a-f]*",
         "wheel": f"{BUILT}|{FETCHED}",
         "asset": r"(\w[\w.+-]*/\w[\w.+-]*\.whl)?",
-        "tools": r"[\w.+!=~ -]*",
+        "tools": r"[\w.+!=~: -]*",
         "inputs": r"[0-9a-f]*",
     }

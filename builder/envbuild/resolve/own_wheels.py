@@ -1,4 +1,7 @@
-"""Wheels that no index has. They are kept beside the lock, in `images/NAME/python`."""
+"""Wheels that no index has.
+
+Local and built ones are kept beside the lock, in `images/NAME/python`. One that has an address is not.
+"""
 
 import filecmp
 from pathlib import Path
@@ -7,7 +10,11 @@ from envbuild.base import files
 from envbuild.base.errors import EnvbuildError
 from envbuild.image.plan import Plan
 from envbuild.model.lock import Lock
+from envbuild.model.lock_file import MARK
+from envbuild.model.origin import FETCHED, Origin
 from envbuild.model.session import Session
+
+_NOTICE = "python/MISSING.txt"
 
 
 def take_in(session: Session, lock: Lock, folder: Path) -> None:
@@ -24,19 +31,47 @@ def take_in(session: Session, lock: Lock, folder: Path) -> None:
 
 
 def keep(session: Session, plan: Plan, folder: Path) -> None:
-    own = plan.lock.own_wheels
+    """Afterwards the cache has them all, and the folder has those that cannot be fetched again."""
+    own, fetched = plan.lock.own_wheels, _fetched(plan.lock)
+    absent = []
     for path, wheel in plan.context_downloads.items():
         if wheel not in own:
             continue
         cached, kept = session.cache.file(wheel.sha256), folder / path
-        if not cached.exists():
+        if wheel.name in fetched:
+            absent.append(path)
+            if not cached.exists():
+                from envbuild.resolve.sources.fetched import fetch_again
+
+                fetch_again(session, wheel, fetched[wheel.name])
+        elif not cached.exists():
             fix = f"Restore it, or build it again: envbuild lock {plan.profile.name} -P {wheel.name}"
             raise EnvbuildError(f"{kept} is missing, and no index has it.", fix)
-        if not (kept.exists() and filecmp.cmp(cached, kept)):
+        elif not (kept.exists() and filecmp.cmp(cached, kept)):
             files.copy(cached, kept)
+    if absent:
+        files.write(folder / _NOTICE, _notice(plan.profile.name, absent).encode())
+    else:
+        (folder / _NOTICE).unlink(missing_ok=True)
 
 
 def drop_unused(previous: Lock, current: Lock, folder: Path) -> None:
     for name in {wheel.file for wheel in previous.own_wheels} - {wheel.file for wheel in current.own_wheels}:
         for copy in folder.glob(f"python/*/{name}"):
             copy.unlink()
+
+
+def _fetched(lock: Lock) -> dict[str, Origin]:
+    return {origin.name: origin for origin in lock.origins if origin.wheel == FETCHED}
+
+
+def _notice(profile: str, paths: list[str]) -> str:
+    lines = [
+        f"{MARK}. No index has these wheels, and they are not kept here:",
+        "",
+        *(f"    {path}" for path in paths),
+        "",
+        f"`envbuild build {profile} --builder docker` fetches them. For a plain `docker build`, run",
+        f"`envbuild export {profile}`, and copy them from its wheels folder to those paths.",
+    ]
+    return "\n".join(lines) + "\n"

@@ -7,12 +7,16 @@ from pathlib import Path
 
 from envbuild.base.progress import SILENT, Progress
 from envbuild.model.lock import Upgrade
+from envbuild.model.origin import FOLDER
 from envbuild.model.profile import Hardware, Profile
+from envbuild.model.profile.addresses import Address
 from envbuild.model.session import open_session
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import Fetcher
-from envbuild.resolve.sources import Metadata, Sources
+from envbuild.resolve.sources import Metadata
+from envbuild.resolve.sources.describing import describe
 from envbuild.resolve.sources.folders import folder_source
+from envbuild.resolve.sources.toolset import Toolset
 from envbuild.resolve.update import update
 from envbuild.resolve.wheels import lock_wheels
 
@@ -28,5 +32,5 @@ def project_metadata(folder: Path, progress: Progress = SILENT, python: str = Pr
             asking = replace(session, profile=replace(profile, packages=tuple(requirements)))
             return lock_wheels(asking, fetcher, bare, None).wheels
 
-        source = folder_source(session.cache, "", folder)
-        return Sources(session, fetcher, bare, None, (), lock_tools).metadata(source)
+        source = folder_source(session.cache, "project", Address(FOLDER, path=folder))
+        return describe(source, Toolset(session, fetcher, bare, lock_tools), may_need_nvcc=True)

@@ -9,8 +9,14 @@ from typing import Any
 from envbuild import compat
 from envbuild.base.errors import UsageError, suggest
 from envbuild.base.tomlfile import TomlFile, read_text
-from envbuild.model.profile.model import CPUS, FORMAT, LocalWheel
-from envbuild.model.profile.packages import read_constraint, read_package
+from envbuild.model.profile.model import CPUS, FORMAT
+from envbuild.model.profile.packages import (
+    Package,
+    read_constraint,
+    read_package,
+    read_requirement,
+    read_tool,
+)
 
 Settings = dict[str, Any]
 FieldReader = Callable[[Any], Any]
@@ -49,6 +55,7 @@ def read_settings(file: TomlFile) -> Settings:
         "python": _python,
         "base": _base,
         "packages": lambda value: _packages(value, file.path.parent),
+        "builds": _builds,
         "constraints": _constraints,
         "imports": lambda value: _imports(value, file.path.parent),
         "pytorch-index": lambda value: _typed(value, bool, "true or false"),
@@ -141,13 +148,36 @@ def _base(value: Any) -> str:
     return text
 
 
-def _packages(value: Any, folder: Path) -> dict[str, set[str | LocalWheel]]:
-    by_name: dict[str, set[str | LocalWheel]] = {}
+def _packages(value: Any, folder: Path) -> dict[str, set[Package]]:
+    by_name: dict[str, set[Package]] = {}
     for text in _items(value):
         with _at(text):
             name, item = read_package(text, folder)
             by_name.setdefault(name, set()).add(item)
     return by_name
+
+
+def _builds(value: Any) -> dict[str, Settings]:
+    from envbuild.model.profile import recipes  # Few profiles have any.
+
+    def prebuilt(rows: Any) -> list[Any]:
+        wanted = "a list of tables"
+        return [recipes.read_prebuilt(_typed(row, dict, wanted)) for row in _typed(rows, list, wanted)]
+
+    readers: dict[str, FieldReader] = {
+        "requires": lambda value: [read_tool(text) for text in _items(value)],
+        "apt": lambda value: list(_apt(value)),
+        "env": lambda value: _env(value, elsewhere=()),
+        "nvcc": lambda value: _typed(value, bool, "true or false"),
+        "github": lambda value: recipes.read_github(_line(value)),
+        "asset": lambda value: recipes.read_asset(_line(value)),
+        "prebuilt": prebuilt,
+    }
+    builds = {}
+    for name, table in _typed(value, dict, "a table for each package, as in [builds.NAME]").items():
+        with _at(name):
+            builds[read_requirement(name).name] = _table(_typed(table, dict, "[builds.NAME]"), readers)
+    return builds
 
 
 def _constraints(value: Any) -> dict[str, set[str]]:

@@ -9,7 +9,7 @@ from envbuild.base.errors import UsageError, suggest
 from envbuild.base.tomlfile import TomlFile
 from envbuild.compat.platforms import PYTHONS
 from envbuild.model.profile.fields import Settings, read_settings
-from envbuild.model.profile.model import Hardware, LocalWheel, Profile
+from envbuild.model.profile.model import Direct, Hardware, LocalWheel, Profile
 
 _MAX_BYTES = 256 * 1024
 _MAX_EXTENDS = 16
@@ -57,6 +57,8 @@ def load(name_or_path: str | os.PathLike[str]) -> Profile:
         python=python,
         packages=tuple(sorted(item if isinstance(item, str) else item.requirement for item in packages)),
         wheels=tuple(sorted((item for item in packages if isinstance(item, LocalWheel)), key=str)),
+        direct=tuple(sorted((item for item in packages if isinstance(item, Direct)), key=_order)),
+        builds=merged.get("builds", {}),
         constraints=tuple(sorted(line for lines in merged.get("constraints", {}).values() for line in lines)),
         imports=tuple(sorted(item for item in imports if isinstance(item, str))),
         own_code=tuple(sorted(item for item in imports if isinstance(item, Path))),
@@ -69,6 +71,10 @@ def load(name_or_path: str | os.PathLike[str]) -> Profile:
         rules=tuple(merged.get("rules", {}).values()),
         waive=merged.get("waive", {}),
     )
+
+
+def _order(item: Direct) -> tuple[str, str]:
+    return item.requirement, item.address.url
 
 
 def _chain(path: Path) -> list[tuple[TomlFile, Settings]]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from envbuild.base.files import fingerprint
 from envbuild.compat import Gpu, Target
 from envbuild.compat.platforms import ARCHES, RELEASES, Arch, Release
+from envbuild.model.profile.addresses import Address
 
 FORMAT = 1
 _TORCH_GLIBC = "2.28"
@@ -54,6 +56,14 @@ class LocalWheel:
 
 
 @dataclass(frozen=True)
+class Direct:
+    name: str
+    requirement: str
+    """The name with its extras and marker, as `Profile.packages` has it."""
+    address: Address
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     path: Path
@@ -64,6 +74,10 @@ class Profile:
     packages: tuple[str, ...] = ()
     wheels: tuple[LocalWheel, ...] = ()
     """Files behind some of `packages`."""
+    direct: tuple[Direct, ...] = ()
+    """Addresses behind some of `packages`. They reach neither the lock nor the image."""
+    builds: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """What packages need in order to be built, by name."""
     constraints: tuple[str, ...] = ()
     """Limits on the versions of packages. They add no package."""
     imports: tuple[str, ...] = ()
@@ -81,8 +95,9 @@ class Profile:
 
     @property
     def source_keys(self) -> list[str]:
-        """Stand in a lock for the addresses behind some of `packages`."""
-        return []
+        """Stand in a lock for the addresses behind some of `packages`, and for `builds`."""
+        keys = [f"{item.name} {item.address.key}" for item in self.direct]
+        return [*keys, fingerprint(self.builds)[:16]] if self.builds else keys
 
     @property
     def release(self) -> Release:

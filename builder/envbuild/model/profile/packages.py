@@ -1,43 +1,59 @@
-"""One item of a profile's `packages`: a requirement, or the path of a wheel."""
+"""One item of a profile's `packages`: a requirement, the path of a wheel, or a name with an address."""
 
 import re
 from pathlib import Path
-from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from envbuild.base.errors import UsageError
+from envbuild.base.errors import UsageError, redact
 from envbuild.base.files import sha256_of
-from envbuild.model.profile.model import LocalWheel
+from envbuild.model.profile.addresses import ARCHIVES, likely_name, local_path, read_address
+from envbuild.model.profile.model import Direct, LocalWheel
 
-_WHEEL = re.compile(r"(?:[\w.-]+\s*(?P<named>\[[^]]*\])?\s*@\s*)?(?P<path>.+\.whl)(?P<extras>\[[^]]*\])?")
-_BY_ADDRESS = "Give the wheel's path, or the package's name with its index in your uv or pip settings."
+Package = str | LocalWheel | Direct
+
+_NAMED = re.compile(r"(?!git@)(?P<name>[\w.-]+)\s*(?P<extras>\[[^]]*\])?\s*@\s*(?P<address>.+)")
+_WHEEL = re.compile(r"(?!(?!file:)[\w+]+://)(?P<path>.+\.whl)(?P<extras>\[[^]]*\])?")
+_ADDRESS = re.compile(r"[.~]|git@|.*/")
 
 
-def read_package(text: str, folder: Path) -> tuple[str, str | LocalWheel]:
+def read_package(text: str, folder: Path) -> tuple[str, Package]:
     """The package's normalised name, and the item in its normal form. Paths start from `folder`."""
-    match = _WHEEL.fullmatch(text)
-    if match and not re.match(r"(?!file:)[\w+]+://", match["path"]):
-        return _local(match["path"], match["named"] or match["extras"] or "", folder)
-    if "://" in text or text.endswith((".tar.gz", ".zip")):
-        raise UsageError("a package is given by address, which a lock cannot hold.", _BY_ADDRESS)
-    requirement = _requirement(text)
-    if requirement.url:
-        raise UsageError(f"{requirement.name} is given by address, which a lock cannot hold.", _BY_ADDRESS)
+    head, semicolon, condition = text.partition(";")
+    head, marker = head.strip(), semicolon + condition
+    named = _NAMED.fullmatch(head)
+    address, extras = (named["address"], named["extras"] or "") if named else (head, "")
+    if wheel := _WHEEL.fullmatch(address):
+        return _local(local_path(wheel["path"], folder), extras or wheel["extras"] or "", marker)
+    if named:
+        requirement = read_requirement(f"{named['name']}{extras}{marker}")
+        direct = Direct(requirement.name, str(requirement), read_address(address, folder))
+        return requirement.name, direct
+    if _ADDRESS.match(head) or head.endswith(ARCHIVES):
+        raise _unnamed(re.sub(r"^(-e|--editable)[ =]+", "", head), marker, folder)
+    requirement = read_requirement(text)
     return requirement.name, str(requirement)
 
 
 def read_constraint(text: str) -> tuple[str, str]:
     """The package's normalised name, and the line in its normal form."""
-    requirement = _requirement(text)
+    requirement = read_requirement(text)
     if requirement.url or requirement.extras or not requirement.specifier:
         fix = 'Write a name and its versions, as in "numpy<2". Anything more belongs in packages.'
         raise UsageError(f"this is not a constraint on {requirement.name}.", fix)
     return requirement.name, str(requirement)
 
 
-def _requirement(text: str) -> Requirement:
+def read_tool(text: str) -> str:
+    """A build requirement in its normal form."""
+    requirement = read_requirement(text)
+    if requirement.url:
+        raise UsageError(f"{requirement.name} is given by address.", "Build with a release from an index.")
+    return str(requirement)
+
+
+def read_requirement(text: str) -> Requirement:
     try:
         requirement = Requirement(text)
     except (InvalidRequirement, RecursionError):
@@ -47,13 +63,19 @@ def _requirement(text: str) -> Requirement:
     return requirement
 
 
-def _local(place: str, extras: str, folder: Path) -> tuple[str, LocalWheel]:
-    place = unquote(re.sub(r"^file:(//)?", "", place)) if place.startswith("file:") else place
-    path = folder / Path(place).expanduser()
+def _unnamed(address: str, marker: str, folder: Path) -> UsageError:
+    read_address(address, folder)  # A fault in the address itself comes first.
+    shown = address if redact(address) == address else "ADDRESS"
+    line = f"{likely_name(address)} @ {shown}" + (f" {marker}".replace('"', "'") if marker else "")
+    return UsageError("an address needs the package's name before it.", f'Write "{line}".')
+
+
+def _local(path: Path, extras: str, marker: str) -> tuple[str, LocalWheel]:
     if not path.is_file():
         raise UsageError(f"{path} is not a file.", "Give the wheel's path from the profile's folder.")
     try:
         name, version, _, _ = parse_wheel_filename(path.name)
     except InvalidWheelFilename:
         raise UsageError(f"{path.name} is not a wheel's name.", "Keep the name it was built with.") from None
-    return name, LocalWheel(str(_requirement(f"{name}{extras}=={version}")), path, sha256_of(path))
+    requirement = read_requirement(f"{name}{extras}=={version}{marker}")
+    return name, LocalWheel(str(requirement), path, sha256_of(path))

@@ -15,7 +15,7 @@ from envbuild.base.errors import EnvbuildError
 from envbuild.resolve.sources.source import Source
 
 _MAX_BYTES = 4 << 20
-_DESCRIPTIONS = r"pyproject\.toml|setup\.(py|cfg)|PKG-INFO|([^/]+/)?[^/]+\.egg-info/(PKG-INFO|requires\.txt)"
+_DESCRIPTIONS = r"pyproject\.toml|setup\.py|PKG-INFO|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt)"
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, ValueError)
 
 
@@ -24,6 +24,7 @@ class Contents:
     texts: Mapping[str, str]
     """The files that describe the package, by their path in its folder."""
     pyproject: Mapping[str, Any]
+    has_history: bool = False
 
     @property
     def setup_py(self) -> str:
@@ -37,13 +38,13 @@ class Contents:
 
 def contents_of(source: Source) -> Contents:
     folder = re.escape(f"{source.subdirectory}/") if source.subdirectory else ""
-    wanted = re.compile(rf"(?:\./)?[^/]+/{folder}({_DESCRIPTIONS})")
+    wanted = re.compile(rf"(?:\./)?[^/]+/(?:{folder}({_DESCRIPTIONS})|(\.git/HEAD))")
     try:
         texts = {
-            wanted.sub(r"\1", name): file.read(_MAX_BYTES).decode("utf-8-sig", errors="replace")
+            wanted.sub(r"\1\2", name): file.read(_MAX_BYTES).decode("utf-8-sig", errors="replace")
             for name, file in _members(source.fetch(), wanted)
         }
-        contents = Contents(texts, tomllib.loads(texts.get("pyproject.toml", "")))
+        contents = Contents(texts, tomllib.loads(texts.get("pyproject.toml", "")), ".git/HEAD" in texts)
     except _DAMAGE as error:
         raise EnvbuildError(f"{source.label} cannot be read: {error}.", "Pin another version.") from None
     if not texts.keys() & {"pyproject.toml", "setup.py"}:

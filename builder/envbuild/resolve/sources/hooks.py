@@ -45,16 +45,15 @@ def main() -> None:
     unpack(work / "archive", work / "source")
     os.chdir(work / "source" / request["subdirectory"])
     backend = load_backend(request["backend"], request["backend-path"])
-    settings = request["config-settings"] or None
 
     ask = getattr(backend, "get_requires_for_build_wheel", None)
-    asked = ask(settings) if ask else []
+    asked = ask() if ask else []
     if more := [line for line in asked if line not in request["requires"]]:
         (out / "requires.json").write_text(json.dumps(more))
     elif request["goal"] == "metadata" and hasattr(backend, "prepare_metadata_for_build_wheel"):
-        backend.prepare_metadata_for_build_wheel(str(out), settings)
+        backend.prepare_metadata_for_build_wheel(str(out))
     else:
-        backend.build_wheel(str(out), settings)
+        backend.build_wheel(str(out))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,9 @@ _ENVIRONMENT = {
     "LD_PRELOAD": "",
     "CUDA_VISIBLE_DEVICES": "",
     "PIP_NO_INDEX": "1",
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
 }
 
 

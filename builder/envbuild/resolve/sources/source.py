@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from urllib.parse import parse_qs, urlsplit
 from weakref import WeakKeyDictionary
 
+from envbuild.base.errors import EnvbuildError
 from envbuild.model.origin import INDEX
 from envbuild.net.packages.fetcher import Fetcher, WrongHashError
 from envbuild.net.packages.indexes import file_name
@@ -32,6 +33,13 @@ class Source:
     subdirectory: str = ""
     wheel_file: str = ""
     """The file's name, if the source is a wheel already."""
+    tag: str = ""
+    """The version of a folder that would ask git for it."""
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """All of it that decides what a build gives."""
+        return self.pin, self.subdirectory, self.tag
 
     @classmethod
     def of_release(cls, fetcher: Fetcher, name: str, release: Release) -> "Source | None":
@@ -42,14 +50,19 @@ class Source:
         link = min(sdists, key=lambda link: link.name)
         listed = parse_qs(urlsplit(link.url).fragment).get("sha256", [""])[0].lower()
         sha256 = listed or hash_at(fetcher, link.url)
-        return cls(name, INDEX, sha256, link.name, partial(download, fetcher, link.url, sha256))
+        return cls(name, INDEX, sha256, link.name, partial(_download, fetcher, link.url, sha256))
 
 
 def once(fetcher: Fetcher, question: Hashable, ask: Callable[[], T]) -> T:
-    """The network is asked once in a command, however often that resolves."""
+    """The answer, or the failure, holds for the whole command, however often that resolves."""
     answers = _ANSWERS.setdefault(fetcher, {})
     if question not in answers:
-        answers[question] = ask()
+        try:
+            answers[question] = ask()
+        except EnvbuildError as error:
+            answers[question] = error
+    if isinstance(answers[question], EnvbuildError):
+        raise answers[question]
     answer: T = answers[question]
     return answer
 
@@ -59,11 +72,9 @@ def hash_at(fetcher: Fetcher, url: str) -> str:
     return once(fetcher, url, lambda: fetcher.adopt(url)[0])
 
 
-def download(fetcher: Fetcher, url: str, sha256: str, fix: str = "") -> Path:
+def _download(fetcher: Fetcher, url: str, sha256: str) -> Path:
     path = fetcher.cache.file(sha256)
-    if not path.exists() and (found := hash_at(fetcher, url)) != sha256:
-        if fix:
-            raise WrongHashError(f"{url.partition('#')[0]} has sha256 {found}, not {sha256}.", fix)
+    if not path.exists() and hash_at(fetcher, url) != sha256:
         cause = f"{file_name(url)} does not have the hash that its index lists."
         raise WrongHashError(cause, "Use another index.")
     return path
