@@ -134,7 +134,10 @@ class _Review:
         return _Objection(name + ",".join(f"!={each}" for each in sorted(early)), self._refusal(name, cause))
 
     def _years_back(self, name: str) -> _Objection | None:
-        version, allowed = public(self.chosen[name].version), self._allowed(name)
+        version = public(self.chosen[name].version)
+        # The chosen release counts, although it may be a pre-release.
+        allowed = [each for each in self._releases(name) if each.version == version]
+        allowed += [each for each in self._allowed(name) if each.version > version]
 
         def floor(day: date) -> Version | None:
             first = ages.first_recent(allowed, day)
