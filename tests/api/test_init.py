@@ -14,7 +14,7 @@ from support.wheels import make_wheel
 
 SCHEMA = json.loads((locations.shipped("profiles") / "profile.schema.json").read_text())
 REQUIREMENTS = """# Training
---extra-index-url https://me:hunter2@example.test/whl/cu121
+--extra-index-url https://me:hunter2@example.test/pytorch/whl/cu121
 Torch==2.4.1  # pinned
 peft[test]>=0.10 ; python_version >= "3.9" \\
     --hash=sha256:00
@@ -52,22 +52,37 @@ def test_this_machine(project, tmp_path, monkeypatch):
     assert init("plain").hardware.gpu is None
 
 
-@pytest.mark.parametrize("save", [str.encode, lambda text: text.replace("\n", " \r\n").encode("utf-8-sig")])
-def test_from_requirements(project, save):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_from_requirements(project, encoding):
     make_wheel(project / "more", "own")
     (project / "more/other.txt").write_text("trl\n./own-1.0-py3-none-any.whl\n-r ../requirements.txt\n")
-    (project / "requirements.txt").write_bytes(save(REQUIREMENTS))
+    (project / "requirements.txt").write_bytes(REQUIREMENTS.replace("\n", " \r\n").encode(encoding))
     profile = init("mine", gpu="t4", source="requirements.txt")
-    wanted = ("bitsandbytes", "own==1.0", 'peft[test]>=0.10; python_version >= "3.9"', "torch==2.4.1", "trl")
-    assert (profile.packages, profile.hardware.cuda) == (wanted, "12.1")
+    wanted = {"bitsandbytes", "own==1.0", 'peft[test]>=0.10; python_version >= "3.9"', "torch==2.4.1", "trl"}
+    assert wanted <= set(profile.packages)
+    assert profile.hardware.cuda == "12.1"
+    assert "lib @ git+https://example.test/lib.git" in profile.path.read_text()
     assert profile.path.read_text().count("# Left out") == 3
     assert "hunter2" not in profile.path.read_text()
+
+
+def test_what_is_left_out_is_on_the_screen_in_the_profile_and_in_the_json(project):
+    (project / "pyproject.toml").write_text('project.optional-dependencies = {a = ["trl"], b = ["wandb"]}')
+    (project / "r.txt").write_text("peft")
+    words = ("--from", "pyproject.toml", "--from", "r.txt", "--extra", "a")
+    result = envbuild("init", "mine", "--cpu", "--json", *words)
+    answer, text = json.loads(result.stdout), (project / "profiles/mine.toml").read_text()
+    assert answer["read"] == ["pyproject.toml", "r.txt"]
+    assert [each["what"] for each in answer["left_out"]] == ["the extra b of pyproject.toml (wandb)"]
+    assert answer["left_out"][0]["fix"] in result.stderr
+    assert "# Left out: the extra b" in text
+    assert tomllib.loads(text)["packages"] == ["peft", "trl", "torch", "bitsandbytes"]
 
 
 def test_from_a_pyproject(project):
     (project / "pyproject.toml").write_text('[project]\nrequires-python = ">=3.12"\ndependencies = ["trl"]')
     profile = init("mine", cpu="avx2", source="pyproject.toml")
-    assert (profile.python, profile.packages) == ("3.13", ("bitsandbytes", "torch", "trl"))
+    assert (profile.python, profile.packages) == ("3.12", ("bitsandbytes", "torch", "trl"))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +91,7 @@ def test_from_a_pyproject(project):
         ({"gpu": "T44"}, UsageError, "T4"),
         ({"gpu": "T4", "cuda": "12.5"}, EnvbuildError, "12.5"),
         ({"cpu": "avx2", "cuda": "12.8"}, UsageError, "need a GPU"),
-        ({"cpu": "avx2", "python": "3.8"}, UsageError, "3.11 or 3.13"),
+        ({"cpu": "avx2", "python": "3.8"}, UsageError, "3.10, 3.11"),
         ({"cpu": "avx2", "source": "bad.txt"}, UsageError, "bad.txt:2: 'torch=2.4'"),
     ],
 )

@@ -19,8 +19,24 @@ def register(commands: Commands) -> None:
     init.add_argument(
         "--cpu", nargs="?", const="avx2", help="avx2, xeon or arm64; without --gpu, a CPU profile"
     )
-    init.add_argument("--python", help="3.11 (default) or 3.13")
-    init.add_argument("--from", dest="source", metavar="FILE", help="a requirements.txt or pyproject.toml")
+    init.add_argument("--python", help="3.10 to 3.14 (default: the project's, else 3.11)")
+    init.add_argument(
+        "--from",
+        dest="source",
+        action="append",
+        metavar="PATH",
+        help="a project's folder, or its requirements file, pyproject.toml, setup.py, environment.yml, "
+        "Pipfile or lock file; can be repeated",
+    )
+    for kind, about in (("extra", "an extra"), ("group", "a dependency group")):
+        init.add_argument(
+            f"--{kind}",
+            dest=f"{kind}s",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help=f"also take {about} of the project; can be repeated",
+        )
 
     lock = commands.add(
         "lock",
@@ -56,8 +72,17 @@ def _list(arguments: Namespace) -> Outcome:
 
 
 def _init(arguments: Namespace) -> Outcome:
-    keywords = options(arguments, "gpu", "count", "cuda", "driver", "cpu", "python", "source")
+    keywords = options(
+        arguments, "gpu", "count", "cuda", "driver", "cpu", "python", "source", "extras", "groups"
+    )
     profile = envbuild.init(arguments.name, **keywords)
     if not arguments.json:
         print(f"Wrote {profile.path} for {profile.hardware}.\nNext: envbuild make {profile.name}")
-    return 0, {"profile": profile.name, "path": str(profile.path), "hardware": str(profile.hardware)}
+    return 0, {
+        "profile": profile.name,
+        "path": str(profile.path),
+        "hardware": str(profile.hardware),
+        "read": list(map(str, profile.read)),
+        "left_out": list(map(vars, profile.left_out)),
+        "notes": list(profile.notes),
+    }
