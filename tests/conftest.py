@@ -90,6 +90,13 @@ def project(tmp_path):
 
 
 @pytest.fixture
+def room_for_a_stack(scratch):
+    """A CUDA stack takes 11 GB."""
+    if shutil.disk_usage(scratch).free < 20e9:
+        envbuild.prune_cache()
+
+
+@pytest.fixture
 def server(tmp_path):
     (tmp_path / "served").mkdir()
     server = Server(tmp_path / "served")

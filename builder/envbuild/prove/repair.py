@@ -14,7 +14,6 @@ def repair(lab: Lab, start: Tried) -> Tried:
     state = start
     hopeless: set[str] = set()
     while failure := next((each for each in state.proof.failures if each.message not in hopeless), None):
-        lab.session.progress.note(f"Repairing the lock: {failure.cause}")
         mended = _mend(lab, state, failure, MAX_MOVES_FOR_ONE, lab.trials + MAX_TRIALS_FOR_ONE)
         if mended is None:
             hopeless.add(failure.message)
@@ -26,6 +25,7 @@ def _mend(lab: Lab, start: Tried, failure: Failure, moves: int, last_trial: int)
     """A state in which the failure's subject imports, and so does all that did in `start`."""
     if failure.machine_lacks or not moves:
         return None
+    lab.session.progress.note(f"Looking for a repair: {failure.cause}")
     excused = start.proof.failing - {failure.subject}
     for lock in Moves(lab, start, failure):
         state: Tried | None = lab.prove(lock)

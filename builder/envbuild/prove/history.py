@@ -1,0 +1,63 @@
+"""When the releases of a lock's packages came out, and so which earlier ones are worth a trial."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from packaging.version import Version
+
+from envbuild.compat.wheel_tags import Interpreter
+from envbuild.model.lock import Lock
+from envbuild.model.profile import Profile
+from envbuild.net.packages.fetcher import Fetcher
+from envbuild.net.packages.releases import Release, releases
+from envbuild.prove import search
+from envbuild.prove.proof import Failure
+
+_DAYS_BACK = (0, 120, 365)
+"""From the day on which the other package came out. A release before those counts as years back."""
+_DAYS_BACK_ALONE = (*_DAYS_BACK, 730)
+"""From the day before the package's own release, where no other package tells the time."""
+
+
+class History:
+    def __init__(self, fetcher: Fetcher, profile: Profile, lock: Lock) -> None:
+        system = lock.system(profile)
+        self._python = Interpreter(system.python_version, profile.hardware.arch.name, system.glibc)
+        self._fetcher = fetcher
+        self._lock = lock
+
+    def uploaded(self, name: str) -> date | None:
+        """The day of the locked release or, if the index does not tell that, of the last before it."""
+        locked = Version(Version(self._lock.packages[name]).public)
+        until = [each for each in releases(self._fetcher, name, yanked=True) if each.version <= locked]
+        return next((release.uploaded for release in reversed(until) if release.uploaded), None)
+
+    def installable(self, name: str) -> list[Release]:
+        """Oldest first, and no pre-release. A package that comes as a wheel is not compiled for a trial."""
+        found = [
+            each for each in releases(self._fetcher, name, self._python) if not each.version.is_prerelease
+        ]
+        if name in self._lock.built:
+            return found
+        return [release for release in found if release.wheels_for(self._python)] or found
+
+    def guesses(self, name: str, older: Sequence[Release], failure: Failure) -> list[int]:
+        """Positions in `older`: the newest release when the other package came out, then earlier ones."""
+        days = {position: release.uploaded for position, release in enumerate(older) if release.uploaded}
+        if not days:
+            return search.widening(len(older))
+        own = (self.uploaded(name) if name in self._lock.packages else None) or date.today()
+        others = (self._time_told_by(other, failure) for other in failure.pair if other != name)
+        anchors = [day for day in others if day and day < own]
+        then = min(anchors, default=own - timedelta(1))
+        positions = []
+        for back in _DAYS_BACK if anchors else _DAYS_BACK_ALONE:
+            out = [position for position, day in days.items() if day <= then - timedelta(back)]
+            positions.append(max(out, default=0))
+        return list(dict.fromkeys(positions))
+
+    def _time_told_by(self, name: str, failure: Failure) -> date | None:
+        """A package that lacks something even in its newest release is no reason to go back to its day."""
+        locked = Version(self._lock.packages[name])
+        is_newest = all(release.version <= locked for release in self.installable(name))
+        return None if name == failure.lacks and is_newest else self.uploaded(name)
