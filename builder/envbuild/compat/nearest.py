@@ -1,6 +1,7 @@
 """For pins that cannot work: the smallest change to the profile that does."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -15,6 +16,7 @@ from envbuild.compat.search import Found, Resolved, Search
 from envbuild.compat.tables import numbers
 
 MAX_TRIALS = 12
+_MAX_SECONDS = 45
 # Stands for the profile's `cuda` setting among the names of the pins that may be loosened.
 _CUDA = "[cuda]"
 
@@ -27,7 +29,9 @@ def _suspects(failed: Search[Resolved]) -> list[str]:
     pins = [name for name, span in spans.items() if span and (name in named or name in PRECEDENCE)]
     pins.sort(key=lambda name: (name not in named, -rank(name)))
     if failed.target.cuda:
-        pins.insert(pins.index("torch") if "torch" in pins else len(pins), _CUDA)
+        # Where torch is left open and no rule is in the way, `cuda` is all that holds it.
+        is_first = "torch" in named and not failed.dead_ends
+        pins.insert(pins.index("torch") if "torch" in pins else 0 if is_first else len(pins), _CUDA)
     return pins
 
 
@@ -116,9 +120,9 @@ def nearest_working_set(failed: Search[Resolved]) -> str | None:
     if not suspects:
         return None
     few = (names for size in range(1, min(len(suspects), 4)) for names in combinations(suspects, size))
-    spent = 0
+    spent, deadline = 0, time.monotonic() + _MAX_SECONDS
     for names in (*few, suspects):
-        if spent >= MAX_TRIALS and names is not suspects:
+        if (spent >= MAX_TRIALS or time.monotonic() > deadline) and names is not suspects:
             continue
         loose = dict.fromkeys(names, "")
         trial = _trial(failed, loose)

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from envbuild.base.errors import UnsatisfiableError, UsageError
+from envbuild.base.errors import UnsatisfiableError
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.net.packages.releases import Release, releases
 from envbuild.resolve import ages
@@ -57,7 +57,6 @@ class Candidates:
             # What one release demands goes when that release does, unless it ruled out the release itself.
             ruled_out = [line for each in asked for name in each for line in each[name] if _is_on(name, line)]
             chosen = self._settle(replace(question, constraints=[*question.constraints, *ruled_out, *lines]))
-        self._refuse_addresses(chosen)
         for name, lines in demands.items():
             more = [Need(each.name, str(each.specifier)) for each in parsed(lines) if each.name != name]
             chosen[name] = replace(chosen[name], needs=[*chosen[name].needs, *more])
@@ -147,17 +146,6 @@ class Candidates:
         names = [name for name in chosen if name not in self.direct and not chosen[name].wheels]
         demands = {name: self._sources.constraints(name, chosen[name].version) for name in names}
         return {name: lines for name, lines in demands.items() if lines}
-
-    def _refuse_addresses(self, chosen: Chosen) -> None:
-        """An index's package of the same name may be quite another."""
-        for name in self.direct.keys() & chosen.keys():
-            needed = {need.name for need in chosen[name].needs} - self.direct.keys()
-            given = list(map(Requirement, self._sources.metadata(self.direct[name]).requires_dist))
-            by_name = {canonicalize_name(each.name) for each in given if not each.url}
-            for each in given:
-                if each.url and canonicalize_name(each.name) in needed - by_name:
-                    cause = f"{name} takes {each.name} from an address that the profile does not give."
-                    raise UsageError(cause, f'Add "{each.name} @ {each.url}" to packages.')
 
 
 def _is_on(name: str, line: str) -> bool:

@@ -117,4 +117,4 @@ class Reasons:
 
 
 def _runs_on(release: Release, python: Interpreter) -> bool:
-    return any(python.meets(file.requires_python) for file in release.files)
+    return all(python.meets(file.requires_python) for file in release.files)

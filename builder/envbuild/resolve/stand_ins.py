@@ -5,7 +5,6 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
@@ -61,18 +60,10 @@ def _file(source: Source, version: str) -> str:
 
 
 def _write(folder: Path, source: Source, metadata: Metadata) -> Path:
-    """uv would fetch what a requirement gives by address, so it is shown the name alone."""
-    requires = tuple(map(_without_address, metadata.requires_dist))
-    text = replace(metadata, name=source.name, requires_dist=requires).dumps()
+    text = replace(metadata, name=source.name).dumps()
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as wheel:
         wheel.writestr(f"{_stem(source, metadata.version)}.dist-info/METADATA", text)
     path = folder / _file(source, metadata.version)
     files.write(path, content.getvalue())
     return path
-
-
-def _without_address(line: str) -> str:
-    requirement = Requirement(line)
-    requirement.url = None
-    return str(requirement)
