@@ -52,7 +52,7 @@ def test_this_machine(project, tmp_path, monkeypatch):
     assert init("plain").hardware.gpu is None
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_from_requirements(project, encoding):
     make_wheel(project / "more", "own")
     (project / "more/other.txt").write_text("trl\n./own-1.0-py3-none-any.whl\n-r ../requirements.txt\n")
