@@ -12,13 +12,13 @@ from envbuild.base import files, locations
 from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.packages import STACK
 from envbuild.base.progress import Progress
-from envbuild.compat.platforms import PYTHONS
 from envbuild.host import nvidia
 from envbuild.host.hardware import detect
 from envbuild.model.profile import Hardware, Profile, available, load
 from envbuild.model.profile.fields import read_hardware
 from envbuild.resolve.projects.addresses import hosts_only
 from envbuild.resolve.projects.declared import Dependency, LeftOut, Project
+from envbuild.resolve.projects.folders import python_version
 from envbuild.resolve.projects.gather import gather
 from envbuild.resolve.projects.profile_text import SCHEMA, profile_text
 from envbuild.resolve.projects.pythons import choose_python
@@ -52,7 +52,9 @@ class NewProfile(Profile):
 def write_profile(name: str, wish: Wish, progress: Progress) -> NewProfile:
     path = _free_path(name)
     hardware = _hardware(wish.hardware)
-    project = gather(wish.sources, wish.extras, wish.groups, partial(_metadata, wish.python, progress))
+    project = gather(
+        wish.sources, wish.extras, wish.groups, partial(_metadata, wish.python, hardware, progress)
+    )
     if not wish.sources:
         project.dependencies = [Dependency(package) for package in STACK]
     python = choose_python(wish.python, project, hardware.arch.name)
@@ -92,11 +94,19 @@ def _hardware(options: Mapping[str, object]) -> Hardware:
     return hardware
 
 
-def _metadata(python: str | None, progress: Progress, folder: Path) -> "Metadata":
+def _metadata(
+    asked: str | None, hardware: Hardware, progress: Progress, folder: Path, required: str
+) -> "Metadata":
     from envbuild.resolve.project_metadata import project_metadata  # Most projects need no sandbox.
+    from envbuild.resolve.sources import BuildError
 
+    so_far = Project(requires_python=[required], made_with_python=[python_version(folder)])
     progress.status(f"Asking the build code of {folder} for its dependencies, in the sandbox")
-    return project_metadata(folder, progress, python if python in PYTHONS else Profile.python)
+    try:
+        return project_metadata(folder, progress, choose_python(asked, so_far, hardware.arch.name))
+    except BuildError as error:
+        fix = "Pass a requirements file to --from instead, with the project's packages one per line."
+        raise BuildError(error.cause, fix) from error
 
 
 def _what_was_read(project: Project) -> list[str]:

@@ -36,6 +36,11 @@ def test_a_folder_says_what_it_chose(files, read, passed_over):
     assert [each.what for each in profile.left_out] == passed_over.split()
 
 
+def test_a_file_with_nothing_to_add_is_not_called_left_out():
+    profile = init_from({"pyproject.toml": TOML, "requirements.txt": "peft"}, ".")
+    assert (profile.left_out, profile.notes) == ((), ("Passed over, with nothing to add: requirements.txt.",))
+
+
 def test_a_file_that_is_passed_over_still_gives_the_python():
     assert (
         init_from({"requirements.txt": "peft", "environment.yml": "dependencies: [python=3.12]"}, ".").python
@@ -53,6 +58,7 @@ def test_the_code_is_named_where_there_is_some():
     ("files", "source", "said"),
     [
         ({"requirements-cpu.txt": "a", "requirements-gpu.txt": "a"}, ".", "Choose with --from.*gpu.txt"),
+        ({"requirements/a/r.txt": "a", "requirements/b/r.txt": "a"}, ".", "Choose with --from.*b/r.txt"),
         ({"README.md": ""}, ".", "has no pyproject.toml"),
         ({"Dockerfile.gpu": "FROM a"}, None, "is a Dockerfile"),
         ({"train.ipynb": "{}"}, None, "is a notebook"),

@@ -178,6 +178,7 @@ def test_poetry_says_where_standard_dependencies_come_from():
     [
         'project.dependencies = "torch"',
         "project = 1",
+        'project.dependencies = ["a @ https://[x/a.zip"]',
         "project.dependencies = [1]",
         'dependency-groups.a = [{include-group = "b"}]',
         'tool.poetry.dependencies.torch = "newest"',

@@ -7,6 +7,7 @@ from packaging.specifiers import SpecifierSet
 
 MAX_BYTES = 4 << 20
 MAX_LOCK_BYTES = 32 << 20
+AGAIN = "delete the profile and run init again with"
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ class Project:
     """Every file that was read, with the chosen extras and groups."""
 
     files: list[Path] = field(default_factory=list)
+    included: list[Path] = field(default_factory=list)
     dependencies: list[Dependency] = field(default_factory=list)
     constraints: list[Dependency] = field(default_factory=list)
     pins: list[Dependency] = field(default_factory=list)

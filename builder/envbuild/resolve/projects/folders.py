@@ -16,9 +16,7 @@ _LISTS = (
     r"pipfile",
     r"requirements/(base|main|common|requirements|runtime|default|prod|production)\.(in|txt)",
 )
-_OTHER_LISTS = (
-    r"[^/]*requirements[^/]*\.(in|txt)|requirements/[^/]*\.(in|txt)|(environment|conda)[^/]*\.ya?ml"
-)
+_OTHER_LISTS = (r"[^/]*requirements.*\.(in|txt)", r"(environment|conda)[^/]*\.ya?ml")
 _LOCKS = (r"uv\.lock", r"poetry\.lock", r"pylock\.toml", r"pipfile\.lock", r"pylock\.[^/]*\.toml")
 
 
@@ -39,7 +37,7 @@ def candidates(folder: Path) -> list[Path]:
 
 
 def other_lists(folder: Path, known: list[Path]) -> list[Path]:
-    return [path for path in _matching(folder, (*_LISTS, _OTHER_LISTS)) if path not in known]
+    return [path for path in _matching(folder, (*_LISTS, *_OTHER_LISTS)) if path not in known]
 
 
 def locks(folder: Path) -> list[Path]:
@@ -76,7 +74,7 @@ def python_version(folder: Path) -> str:
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    paths = sorted(path for path in (*folder.glob("*"), *folder.glob("requirements/*")) if path.is_file())
+    paths = sorted(path for path in (*folder.glob("*"), *folder.glob("requirements/**/*")) if path.is_file())
     names = {path: path.relative_to(folder).as_posix().lower() for path in paths}
     found = (path for pattern in patterns for path in paths if re.fullmatch(pattern, names[path]))
     return list(dict.fromkeys(found))

@@ -8,27 +8,30 @@ from packaging.utils import canonicalize_name
 
 from envbuild.base.errors import EnvbuildError, UsageError, suggest
 from envbuild.resolve.projects import addresses, folders
-from envbuild.resolve.projects.declared import Declared, Dependency, Project
+from envbuild.resolve.projects.declared import AGAIN, Declared, Dependency, Project
+from envbuild.resolve.projects.passed_over import list_passed_over
 from envbuild.resolve.projects.reading import Build, Reader, is_lock_of
 
-_AGAIN = "delete the profile and run init again with"
 _MOST_NAMES = 8
 
 
 def gather(
     sources: Sequence[Path], extras: Collection[str], groups: Collection[str], build: Build
 ) -> Project:
-    gatherer = _Gatherer(sources, build)
+    project = Project()
+    reader = Reader(build, project.remarks)
+    gatherer = _Gatherer(project, reader, sources)
     gatherer.choose("extra", extras)
     gatherer.choose("group", groups)
-    gatherer.list_the_rest(sources)
-    return gatherer.project
+    gatherer.list_unchosen()
+    list_passed_over(sources, project, reader)
+    return project
 
 
 class _Gatherer:
-    def __init__(self, sources: Sequence[Path], build: Build) -> None:
-        self.project = Project()
-        self._reader = Reader(build, self.project.remarks)
+    def __init__(self, project: Project, reader: Reader, sources: Sequence[Path]) -> None:
+        self.project = project
+        self._reader = reader
         self._files: list[Declared] = []
         self._open: list[Declared] = []
         """Those whose dependencies, extras and groups count."""
@@ -55,7 +58,7 @@ class _Gatherer:
             for declared in having:
                 self._choose(declared, kind, name)
 
-    def list_the_rest(self, sources: Sequence[Path]) -> None:
+    def list_unchosen(self) -> None:
         remarks = self.project.remarks
         for declared in self._open:
             for kind in ("extra", "group"):
@@ -63,30 +66,16 @@ class _Gatherer:
                     if listed and (declared.path, kind, name) not in self._chosen:
                         self.project.unchosen |= {each.name for each in listed}
                         what = f"the {kind} {name} of {declared.path} ({_names(listed)})"
-                        remarks.leave_out(what, "It was not chosen.", f"To add it, {_AGAIN} --{kind} {name}.")
-        read = {path.resolve() for declared in self._files for path in (declared.path, *declared.included)}
-        for source in sources:
-            for path in self._passed_over(source):
-                if path.resolve() in self._reader.empty:
-                    remarks.notes.append(f"{path} names no packages.")
-                elif path.resolve() not in read:
-                    remarks.leave_out(
-                        str(path), "It was passed over.", f"To add it, {_AGAIN} --from {path} too."
-                    )
-
-    def _passed_over(self, source: Path) -> list[Path]:
-        if source.is_dir():
-            return [*folders.package_files(source), *folders.other_lists(source, []), *folders.locks(source)]
-        return folders.locks(source.parent) if source.name in ("pyproject.toml", "Pipfile") else []
+                        remarks.leave_out(what, "It was not chosen.", f"To add it, {AGAIN} --{kind} {name}.")
 
     def _advice(self, kind: str, name: str) -> str:
         other = "group" if kind == "extra" else "extra"
         if any(name in _optional(declared, other) for declared in self._open):
             return f"Use --{other} {name}."
         known = {each for declared in self._open for each in _optional(declared, kind)}
-        return (
-            suggest(name, known) if known else f"Leave out --{kind}, or pass the file that has it to --from."
-        )
+        if known:
+            return suggest(name, known)
+        return f"Leave out --{kind}, or pass the file that has it to --from."
 
     def _take_settings(self, declared: Declared) -> None:
         if any(declared is each for each in self._files):
@@ -94,6 +83,7 @@ class _Gatherer:
         self._files.append(declared)
         project = self.project
         project.files.append(declared.path)
+        project.included += declared.included
         project.constraints += declared.constraints
         project.pins += declared.pins
         project.overridden |= declared.overridden
@@ -164,7 +154,7 @@ class _Gatherer:
             fix = "If it is a submodule, check it out. Then add its path to packages."
             self.project.remarks.leave_out(f"{folder} ({dependency.where})", "It holds no package.", fix)
             return
-        name = dependency.name or stated[0].name or self._reader.build(folder).name
+        name = dependency.name or stated[0].name or self._reader.build(folder, stated[0].requires_python).name
         self.project.dependencies.append(replace(dependency, name=name))
         if folder not in self._followed:
             self._followed.add(folder)

@@ -4,8 +4,9 @@ import re
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from packaging.specifiers import SpecifierSet
+from packaging.requirements import Requirement
 
 from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
@@ -52,7 +53,7 @@ def read_file(path: Path) -> Declared:
     module = import_module(f"envbuild.resolve.projects.readers.{reader}")
     try:
         declared: Declared = module.read(path)
-        _check_text(declared)
+        _check_values(declared)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         detail = f"it lacks the key {error}" if isinstance(error, KeyError) else "a value has the wrong form"
         fix = "Correct it so that its own tool accepts it, or pass a requirements.txt."
@@ -60,11 +61,14 @@ def read_file(path: Path) -> Declared:
     return declared
 
 
-def _check_text(declared: Declared) -> None:
-    """TOML and JSON can have a number or a table wherever a reader copies text."""
-    values = [declared.requires_python, *declared.indexes]
-    for each in chain(*declared.lists, declared.pins):
-        values += [each.name, each.url, each.index, each.marker]
-        SpecifierSet(each.versions)
-    if not all(isinstance(value, str) for value in values):
+def _check_values(declared: Declared) -> None:
+    """Readers copy text unseen, and TOML and JSON can have a number or a table in its place."""
+    lines = list(chain(*declared.lists, declared.constraints, declared.pins))
+    urls = [*declared.indexes, *(url for each in lines for url in (each.url, each.index))]
+    texts = [declared.requires_python, *urls, *(each.marker for each in lines)]
+    if not all(isinstance(text, str) for text in texts):
         raise TypeError("A value is not text.")
+    for url in urls:
+        urlsplit(url)
+    for each in lines:
+        Requirement(f"{each.name or 'unnamed'}{each.versions}")

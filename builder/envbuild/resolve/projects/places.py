@@ -23,11 +23,9 @@ def named(dependency: Dependency) -> Dependency:
         return dependency
     release = addresses.release_in(file_of(dependency))
     is_of_repository = re.search(r"^git\+|/(archive|tarball|zipball)\b", dependency.url)
-    name = (
-        release[0]
-        if release and not is_of_repository
-        else addresses.likely_name(dependency.url or file_of(dependency))
-    )
+    if release and not is_of_repository:
+        return replace(dependency, name=release[0])
+    name = addresses.likely_name(dependency.url or file_of(dependency))
     return replace(dependency, name=canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")))
 
 

@@ -15,8 +15,8 @@ from envbuild.resolve.projects.readers import uv_tables
 if TYPE_CHECKING:
     from envbuild.resolve.sources import Metadata
 
-Build = Callable[[Path], "Metadata"]
-"""Asks the build code of a folder or an archive, in the sandbox."""
+Build = Callable[[Path, str], "Metadata"]
+"""Asks a folder's build code, in the sandbox, on a Python that the specifier allows."""
 
 _OF_A_LOCK = {"uv.lock": "pyproject.toml", "poetry.lock": "pyproject.toml", "Pipfile.lock": "Pipfile"}
 
@@ -26,8 +26,6 @@ class Reader:
 
     def __init__(self, build: Build, remarks: Remarks) -> None:
         self.build = build
-        self.empty: set[Path] = set()
-        """A folder's files that turned out to name no package."""
         self._remarks = remarks
         self._read: dict[Path, Declared] = {}
 
@@ -51,7 +49,8 @@ class Reader:
     def _complete(self, path: Path) -> Declared:
         declared = self.stated(path)
         if declared.must_run:
-            _add_metadata(self.build(path.parent), declared)
+            _add_metadata(self.build(path.parent, declared.requires_python), declared)
+            declared.included.append(path.with_name("setup.py"))
             declared.must_run = False
         return declared
 
@@ -60,9 +59,9 @@ class Reader:
         beside = path.with_name(_OF_A_LOCK.get(path.name, path.name))
         if beside != path and beside.is_file():
             return [self._complete(beside), declared]
-        if path.name in ("pyproject.toml", "setup.cfg") and not declared.dependencies:
+        if path.name in ("pyproject.toml", "setup.py", "setup.cfg") and not declared.dependencies:
             package = self.package(path.parent)
-            if package and package is not declared and any(package.lists):
+            if package and package is not declared and package.dependencies:
                 return [declared, package]
         return [declared]
 
@@ -94,8 +93,6 @@ class Reader:
                 continue
             if any(declared.lists):
                 chosen.append(declared)
-            else:
-                self.empty.add(path.resolve())
             if declared.dependencies:
                 break
         return chosen

@@ -9,6 +9,7 @@ from poetry.core.constraints.version import parse_constraint
 from poetry.core.version.markers import parse_marker
 
 from envbuild.base import tomlfile
+from envbuild.base.packages import requirement_name
 from envbuild.resolve.projects import addresses
 from envbuild.resolve.projects.declared import MAX_LOCK_BYTES, Declared, Dependency
 from envbuild.resolve.projects.readers.poetry_tables import specifier
@@ -19,7 +20,7 @@ def read(path: Path) -> Declared:
     python = specifier(parse_constraint(data.get("metadata", {}).get("python-versions", "*")))
     declared = Declared(path, is_lock=True, requires_python=python)
     extras = {
-        canonicalize_name(extra): {canonicalize_name(line.split()[0]) for line in lines}
+        canonicalize_name(extra): {canonicalize_name(requirement_name(line)) for line in lines}
         for extra, lines in data.get("extras", {}).items()
     }
     for package in data.get("package", []):
