@@ -147,8 +147,11 @@ def test_boundaries(rule, card, bad, good):
 
 def test_the_target_matters():
     old = "bitsandbytes=0.45.5 torch=2.7.1"
-    assert verdicts(old)["bitsandbytes-needs-gpu"] == "conflict"
-    assert verdicts(old, "T4")["bitsandbytes-needs-gpu"] == "limit"
+    assert verdicts(old)["bitsandbytes-needs-gpu"] == "limit"
+    assert "bitsandbytes-needs-gpu" not in verdicts(old, "T4")
+    needs_a_driver = "bitsandbytes=0.45.1 triton=3.2.0"
+    assert verdicts(needs_a_driver)["bitsandbytes-triton-driver"] == "conflict"
+    assert verdicts(needs_a_driver, "T4")["bitsandbytes-triton-driver"] == "limit"
     assert conflicts(old, "T4", glibc="2.31") == {"bitsandbytes-library"}
     assert conflicts("torch=2.11.0", "T4", driver="570") == {"torch-driver"}
     assert conflicts("torch=2.11.0", "T4", driver="580.82.07") == set()

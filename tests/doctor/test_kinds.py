@@ -176,7 +176,9 @@ def test_a_working_set_has_no_findings(machine):
 def test_what_depends_on_unknown_hardware_is_not_claimed():
     old = "torch==2.4.1\nbitsandbytes==0.43.3\n"
     assert not diagnose_text(old).failed
-    assert first(f"{old}No GPU detected").kind == "bitsandbytes-needs-gpu"
+    assert "bitsandbytes-needs-gpu" not in {finding.kind for finding in diagnose_text(old).findings}
+    without_gpu = diagnose_text(f"{old}No GPU detected")
+    assert "bitsandbytes-needs-gpu" in {finding.kind for finding in without_gpu.findings}
 
 
 @pytest.mark.parametrize(

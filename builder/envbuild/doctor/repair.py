@@ -81,7 +81,7 @@ class Repairer:
             queue = sorted((price, next(order), stack, ("torch",)) for price, stack in torches)
         settled: set[int] = set()
         seen: set[frozenset[tuple[str, Version]]] = set()
-        for _ in range(MAX_TRIALS * (2 if haste else 1)):
+        for _ in range(MAX_TRIALS * (10 if haste else 1)):
             if not queue:
                 return
             cost, number, stack, moved = heapq.heappop(queue)

@@ -94,8 +94,14 @@ def _silent(case: Case, match: Match) -> Iterator[Lead]:
         command = case.command(case.repair())
         advice = rule.fix if command else f"{rule.fix} {case.nearest_profile()}"
         yield Lead(rule.id, match.blames, match.cause, advice, command, confidence, evidence=evidence)
-    elif match.kind == "vulnerability" or (match.kind == "guarded" and case.facts.complete):
+    elif _is_worth_a_note(case, match):
         yield Lead(rule.id, match.blames, match.cause, _advice(rule), severity="note", evidence=evidence)
+
+
+def _is_worth_a_note(case: Case, match: Match) -> bool:
+    if match.kind == "limit":  # One that every quantized model meets on this machine
+        return match.rule.on.get("device") == "cpu"
+    return match.kind == "vulnerability" or (match.kind == "guarded" and case.facts.complete)
 
 
 def _suspected(case: Case, rule: Rule) -> Iterator[Lead]:
