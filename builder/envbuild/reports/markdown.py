@@ -25,7 +25,7 @@ def matrix(reports: Iterable[Report]) -> str:
     lines += ["", _LEGEND]
     for report in reports:
         lines += ["", f"**{_escape(report.name)}**: {_escape(report.summary)}", ""]
-        remarks = [f"Failed: {failure}" for failure in report.failures]
+        remarks = [f"Failed: {report.describe(cause)}" for cause in report.causes]
         remarks += [f"Not run: {reason}" for reason in report.reasons_not_run]
         remarks += [f"Known limit: {limit.cause} {limit.fix}" for limit in report.limits]
         lines += [f"- {_escape(remark)}" for remark in remarks]

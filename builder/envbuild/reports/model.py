@@ -140,6 +140,23 @@ class Report:
         return [f"{check.id} on {check.device}: {check.reason}" for check in failed]
 
     @property
+    def causes(self) -> list[Check]:
+        """The first failed check of each cause. The suite marks the others as following from it."""
+        first: dict[str, Check] = {}
+        for check in self.checks:
+            if check.status == "failed" and "follows" not in check.details:
+                first.setdefault(check.reason, check)
+        return list(first.values())
+
+    def describe(self, cause: Check) -> str:
+        """One line for one of `causes` and for the checks that failed with it."""
+        name = f"{cause.id}@{cause.device}"
+        failed = [check for check in self.checks if check.status == "failed" and check is not cause]
+        others = sum(check.reason == cause.reason or check.details.get("follows") == name for check in failed)
+        more = f" (and {others} more)" if others else ""
+        return f"{cause.id} on {cause.device}{more}: {cause.reason}"
+
+    @property
     def reasons_not_run(self) -> list[str]:
         return list(dict.fromkeys(check.reason for check in self.checks if check.status == "not-run"))
 

@@ -48,8 +48,14 @@ def _nearest_to_failing(checks: list[Check]) -> str:
     return shares[max(shares)].measurement if shares else ""
 
 
+def _is_quoted(check: Check, texts: list[str]) -> bool:
+    return bool(check.reason) and any(text.endswith(check.reason) for text in texts)
+
+
 def _remarks(report: Report) -> list[tuple[str, str]]:
-    failures = report.failures
+    explained = [finding.cause for finding in report.findings]
+    causes = [check for check in report.causes if not _is_quoted(check, explained)]
+    failures = [report.describe(check) for check in causes]
     remarks = [("failed", failure) for failure in failures[:_MOST_FAILURES]]
     if len(failures) > _MOST_FAILURES:
         remarks.append(("failed", f"{len(failures) - _MOST_FAILURES} more, which --json lists"))
