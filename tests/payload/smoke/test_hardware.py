@@ -62,6 +62,7 @@ def test_each_gpu_gets_a_process_that_sees_only_it(suite, driver, tmp_path):
     fake_package(
         tmp_path / "site", "torch", "import os; raise ImportError(os.environ['CUDA_VISIBLE_DEVICES'])"
     )
+    fake_package(tmp_path / "site", "bitsandbytes", "")
     globs = ["import.torch", "devices.ddp@cuda:0,1"]
     done = suite.run(sys.executable, only=globs, hardware=T4, env=driver(count=3), path=[tmp_path / "site"])
     seen = {c["device"]: c["reason"] for c in done.report["checks"] if c["id"] == "import.torch"}

@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from . import gaps, inventory
+from .gaps import Gap
 from .inventory import JOB_STACK, KERNEL_STACK
 from .spec import Spec
 
 _FOUR_BIT = ("nf4", "nf4-double", "fp4", "fp4-double")
+_PLAIN_STACK = ("torch", "transformers")
 _MODEL_STACK = (*KERNEL_STACK, "transformers", "accelerate")
 _REINSTALL = "Reinstall from the lock. `envbuild doctor` names the versions that conflict."
 
@@ -23,6 +26,8 @@ class Check:
     blames: tuple[str, ...] = ("bitsandbytes", "torch")
     fix: str = "Use the torch and bitsandbytes of a shipped profile. `envbuild doctor` names known conflicts."
     ranks: int = 1
+    uses: tuple[str, ...] = ()  # Features that an old release may lack
+    gap: Gap | None = None  # Why the installed versions cannot run it
 
 
 PROBE = Check(
@@ -35,7 +40,10 @@ PROBE = Check(
 
 
 def for_cpu(spec: Spec, present: set[str]) -> list[Check]:
-    checks = [*_imports(), *_host("hardware"), *_kernels(), *_jobs()]
+    if "torch" not in spec.packages:  # Only a lock of a stack can say that bitsandbytes is not wanted.
+        present = present.union(KERNEL_STACK)
+    jobs = _offered(_jobs(), present)
+    checks = [*_imports(), *_host("hardware"), *_kernels(), *jobs, *_plain_jobs(jobs)]
     if spec.packages:
         arguments = (spec.packages, spec.requires)
         locked = Check("packages.installed", "packages:are_installed", arguments, (), (), _REINSTALL)
@@ -56,12 +64,12 @@ def for_gpu(present: set[str]) -> list[Check]:
         fix="triton needs a C compiler, Python.h and the driver's libcuda.so.1 at run time.",
     )
     checks = [torch, driver, *_host("gpu", "driver"), *others, *_kernels(), triton, *_jobs()]
-    return _offered(checks, present)
+    return _offered(checks, present, on_gpu=True)
 
 
 def for_gpu_pair(present: set[str]) -> list[Check]:
-    trainer = _job("devices.trainer", "jobs:two_gpus_visible")
-    return _offered([trainer, *_two_ranks()], present)
+    trainer = _job("devices.trainer", "jobs:two_gpus_visible", uses=(gaps.LORA_4BIT,))
+    return _offered([trainer, *_two_ranks()], present, on_gpu=True)
 
 
 def scripts(spec: Spec) -> list[Check]:
@@ -73,9 +81,10 @@ def scripts(spec: Spec) -> list[Check]:
     return list(checks.values())
 
 
-def _offered(checks: list[Check], present: set[str]) -> list[Check]:
-    """torch and bitsandbytes are always needed. The rest are tested where they are locked or installed."""
-    return [check for check in checks if set(check.needs) <= present.union(KERNEL_STACK)]
+def _offered(checks: list[Check], present: set[str], on_gpu: bool = False) -> list[Check]:
+    """torch is always needed. The rest are tested where they are locked or installed."""
+    offered = [check for check in checks if set(check.needs) <= present | {"torch"}]
+    return [replace(check, gap=gaps.find(check.uses, inventory.stack(), on_gpu)) for check in offered]
 
 
 def _imports() -> list[Check]:
@@ -96,41 +105,74 @@ def _host(*blames: str) -> list[Check]:
 
 
 def _kernels() -> list[Check]:
-    checks = [Check("kernel.library", "library:is_loaded")]
-    checks += [Check(f"kernel.{kind}.quantize", "quantize:four_bit", (kind,)) for kind in _FOUR_BIT]
-    checks.append(Check("kernel.int8.quantize", "quantize:eight_bit"))
+    def of_kind(kind: str, stage: str, function: str, *arguments: str) -> Check:
+        uses = (gaps.KERNELS, gaps.FP4) if kind.startswith("fp4") else (gaps.KERNELS,)
+        return Check(f"kernel.{kind}.{stage}", function, arguments, uses=uses)
+
+    checks = [Check("kernel.library", "library:is_loaded", uses=(gaps.KERNELS,))]
+    checks += [of_kind(kind, "quantize", "quantize:four_bit", kind) for kind in _FOUR_BIT]
+    checks.append(of_kind("int8", "quantize", "quantize:eight_bit"))
     for kind in (*_FOUR_BIT, "int8"):
         for stage in ("forward", "backward", "after-eval", "eval"):
-            checks.append(Check(f"kernel.{kind}.{stage}", f"layers:{stage.replace('-', '_')}", (kind,)))
+            checks.append(of_kind(kind, stage, f"layers:{stage.replace('-', '_')}", kind))
     optimizers = {"adam-8bit": "Adam8bit", "paged-adamw-8bit": "PagedAdamW8bit", "paged-adamw": "PagedAdamW"}
-    checks += [Check(f"optimizer.{key}", "optimizers:steps", (name,)) for key, name in optimizers.items()]
+    for key, name in optimizers.items():
+        checks.append(
+            Check(f"optimizer.{key}", "optimizers:steps", (name,), uses=(gaps.KERNELS, gaps.OPTIMIZERS))
+        )
     return checks
 
 
-def _job(name: str, function: str, *arguments: Any, needs: tuple[str, ...] = JOB_STACK) -> Check:
-    blames = tuple(package for package in ("transformers", "peft", "bitsandbytes") if package in needs)
+def _job(
+    name: str, function: str, *arguments: Any, needs: tuple[str, ...] = JOB_STACK, uses: tuple[str, ...] = ()
+) -> Check:
+    suspects = ("transformers", "peft", "bitsandbytes" if "bitsandbytes" in needs else "accelerate")
+    blames = tuple(package for package in suspects if package in needs)
     fix = "Use the versions of a shipped profile. `envbuild doctor` names known conflicts."
-    return Check(name, function, arguments, needs, blames, fix)
+    if "bitsandbytes" in needs:
+        uses = (gaps.KERNELS, gaps.QUANTIZED_MODELS, *uses)
+    return Check(name, function, arguments, needs, blames, fix, uses=uses)
+
+
+def _inference(name: str, bits: int, *uses: str) -> Check:
+    return _job(f"job.{name}-{bits}bit", f"inference:{name}", bits, needs=_MODEL_STACK, uses=uses)
 
 
 def _jobs() -> list[Check]:
     return [
-        _job("job.classifier", "jobs:classifier"),
-        _job("job.classifier-amp", "jobs:classifier_amp"),
-        _job("job.causal", "jobs:causal"),
-        _job("job.new-head-8bit", "jobs:new_head_8bit"),
-        _job("job.resume", "jobs:resume"),
-        _job("job.resume-weights", "jobs:resume_weights"),
-        *(_job(f"job.generate-{bits}bit", "inference:generate", bits, needs=_MODEL_STACK) for bits in (4, 8)),
-        *(_job(f"job.reload-{bits}bit", "inference:reload", bits, needs=_MODEL_STACK) for bits in (4, 8)),
-        _job("job.load-pickle", "inference:load_pickle", needs=_MODEL_STACK),
+        _job("job.classifier", "jobs:classifier", uses=(gaps.LORA_4BIT,)),
+        _job("job.classifier-amp", "jobs:classifier_amp", uses=(gaps.LORA_4BIT,)),
+        _job("job.causal", "jobs:causal", uses=(gaps.LORA_4BIT,)),
+        _job("job.new-head-8bit", "jobs:new_head_8bit", uses=(gaps.OPTIMIZERS,)),
+        _job("job.resume", "jobs:resume", uses=(gaps.LORA_4BIT,)),
+        _job("job.resume-weights", "jobs:resume_weights", uses=(gaps.LORA_4BIT, gaps.MODEL_CHECKPOINTS)),
+        _inference("generate", 4),
+        _inference("generate", 8, gaps.MODELS_8BIT),
+        _inference("reload", 4, gaps.SAVING_4BIT),
+        _inference("reload", 8, gaps.MODELS_8BIT, gaps.RELOADING_8BIT),
+        _job("job.load-pickle", "inference:load_pickle", needs=_PLAIN_STACK),
     ]
+
+
+def _plain_jobs(jobs: list[Check]) -> list[Check]:
+    """A stand-in without quantization for each of these jobs that will not run."""
+    trainer = (*_PLAIN_STACK, "accelerate")
+    stand_ins = [
+        ("job.generate-4bit", _job("job.plain-generate", "plain:generate", needs=_PLAIN_STACK)),
+        ("job.causal", _job("job.plain-train", "plain:train", needs=trainer)),
+        ("job.resume", _job("job.plain-resume", "plain:resume", needs=trainer)),
+        ("job.causal", _job("job.plain-lora", "plain:lora", needs=(*trainer, "peft"))),
+    ]
+    running = {job.id for job in jobs if job.gap is None}
+    return [check for original, check in stand_ins if original not in running]
 
 
 def _two_ranks() -> list[Check]:
     """These leave their workers in a process group, so they come last."""
     fix = "Ranks need loopback and shared memory (docker run --shm-size). NCCL_DEBUG=INFO tells more on GPUs."
     return [
-        Check("devices.ddp", "ddp:layers", blames=("system", "torch"), fix=fix, ranks=2),
-        replace(_job("devices.ddp-trainer", "jobs:two_ranks"), ranks=2),
+        Check(
+            "devices.ddp", "ddp:layers", blames=("system", "torch"), fix=fix, ranks=2, uses=(gaps.KERNELS,)
+        ),
+        replace(_job("devices.ddp-trainer", "jobs:two_ranks", uses=(gaps.LORA_4BIT,)), ranks=2),
     ]

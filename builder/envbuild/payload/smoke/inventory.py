@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import re
 from importlib import metadata
 
 from .spec import normalise
@@ -32,3 +35,27 @@ def differences(locked: dict[str, str], present: dict[str, str]) -> list[str]:
         for name, version in locked.items()
         if name in present and version not in (present[name], present[name].partition("+")[0])
     ]
+
+
+@functools.cache
+def stack() -> dict[str, str]:
+    """The versions of the stack's packages that are installed. Far quicker than `installed`."""
+    versions = {}
+    for name in JOB_STACK:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def is_before(version: str, release: str) -> bool:
+    """Whether `version` is of an earlier release. 4.53.0.dev0 counts as 4.53."""
+    return _numbers(version) < _numbers(release)
+
+
+def has_before(package: str, release: str) -> bool:
+    return package in stack() and is_before(stack()[package], release)
+
+
+def _numbers(version: str) -> list[int]:
+    numbers = re.split(r"[^\d.]", version)[0].split(".")
+    return [int(number or 0) for number in [*numbers, "0", "0"][:3]]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import platform
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from . import inventory
+from . import causes, inventory
 from .hardware import Hardware
 from .schedule import Result
 from .spec import Spec
@@ -19,7 +20,13 @@ _GUARD_STATES = ("failed", "applied", "off", "not-needed", "not-imported")
 def build(
     spec: Spec, hardware: Hardware, installed: dict[str, str], results: list[Result], partial: bool
 ) -> dict[str, Any]:
+    used_gpu = any(result.device != "cpu" and result.status == "passed" for result in results)
+    results = [_gap_as_limit(result, used_gpu) for result in results]
     checks = [result for result in results if result.status != "limit"]
+    groups = causes.group(checks)
+    for first, *others in groups:
+        for other in others:
+            other.details["follows"] = f"{first.id}@{first.device}"
     limits = {limit["id"]: limit for result in results for limit in result.limits}
     return {
         "format": 1,
@@ -32,8 +39,16 @@ def build(
         "guards": _guards(results),
         "limits": list(limits.values()),
         "checks": [_entry(check) for check in checks],
-        "findings": [*_errors(checks), *_remarks(spec, hardware, installed, checks)],
+        "findings": [*map(_error, groups), *_remarks(spec, hardware, installed, checks)],
     }
+
+
+def _gap_as_limit(result: Result, used_gpu: bool) -> Result:
+    """A stack that is sound on its GPU is verified, whatever it cannot do on the CPU beside it."""
+    gap = result.gap
+    if gap is None or not (gap.on_any_device or used_gpu):
+        return result
+    return replace(result, status="limit", limits=[{"id": gap.id, "cause": f"{gap.cause}.", "fix": gap.fix}])
 
 
 def _entry(check: Result) -> dict[str, Any]:
@@ -72,21 +87,11 @@ def _finding(severity: str, blames: Sequence[str], cause: str, fix: str) -> dict
     return {"severity": severity, "blames": list(blames), "cause": cause, "fix": fix}
 
 
-def _errors(checks: list[Result]) -> Iterator[dict[str, Any]]:
-    """One finding for each culprit. Checks build on those before, so the first is the likeliest cause."""
-    failed = [check for check in checks if check.status == "failed"]
-    # Where plain torch fails, nothing else that fails on that device says anything about a package.
-    host_faults = {check.device: check for check in reversed(failed) if check.id.startswith("host.")}
-    groups: dict[tuple[tuple[str, ...], str], list[Result]] = {}
-    for check in sorted(failed, key=lambda check: not check.id.startswith("host.")):
-        culprit = check
-        if not check.id.startswith(("packages.", "import.")):
-            culprit = host_faults.get(check.device, check)
-        groups.setdefault((tuple(culprit.blames), culprit.fix), []).append(check)
-    for (blames, fix), (first, *others) in groups.items():
-        more = f" (and {len(others)} more)" if others else ""
-        cause = f"{first.id} failed on {first.device}{more}: {first.reason}"
-        yield _finding("error", blames or ["system"], cause, fix)
+def _error(group: list[Result]) -> dict[str, Any]:
+    first, *others = group
+    more = f" (and {len(others)} more)" if others else ""
+    cause = f"{first.id} failed on {first.device}{more}: {first.reason}"
+    return _finding("error", first.blames or ["system"], cause, first.fix)
 
 
 def _remarks(
@@ -99,8 +104,8 @@ def _remarks(
         fix = "Run the suite on the profile's hardware to verify it."
         yield _finding("note", ["hardware"], f"Not the profile's hardware: {hardware.mismatch}.", fix)
     absent = [name for name in inventory.JOB_STACK if name not in installed and name not in spec.packages]
-    if absent and not set(absent) & set(inventory.KERNEL_STACK):
-        cause = f"The jobs that need {', '.join(absent)} were left out: not installed, and not locked."
+    if absent and not any(check.id == f"import.{name}" for check in checks for name in absent):
+        cause = f"The checks that need {', '.join(absent)} were left out: not installed, and not locked."
         yield _finding("note", absent, cause, "Install them to check whole fine-tunes too.")
     built_for = {check.details.get("cuda") for check in checks} - {None, spec.cuda}
     if spec.cuda and built_for:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .catalog import PROBE, Check
+from .gaps import Gap
 from .plan import Lane
 from .process import Pool, Worker, collect
 
@@ -35,6 +36,7 @@ class Result:
     guards: Sequence[dict[str, str]] = ()
     limits: Sequence[dict[str, str]] = ()
     poisoned: bool = False  # The worker can run nothing more.
+    gap: Gap | None = None  # Set by the scheduler, for a check that the installed versions cannot run
 
 
 class Scheduler:
@@ -43,6 +45,7 @@ class Scheduler:
         self._timeout = timeout
         self._environment = _environment(pool.folder)
         self._unusable: dict[int, str] = {}  # GPUs that torch cannot use, and why
+        self._said = {""}  # The reasons that the progress has given
 
     def probe(self) -> Result:
         """Ask the driver for its GPUs. That too can hang or crash, so a worker does it."""
@@ -69,7 +72,7 @@ class Scheduler:
             return [Result(check.id, lane.device, "not-run", absent) for check in lane.checks]
         environment = {**self._environment, "CUDA_VISIBLE_DEVICES": lane.visible_devices()}
         # A second rank does its imports while the first works through the checks before.
-        shared = [name for check in lane.checks if check.ranks > 1 for name in check.needs]
+        shared = [name for check in lane.checks if check.ranks > 1 and not check.gap for name in check.needs]
         workers = [self._pool.start(environment)]
         if shared:
             workers.append(self._pool.start(environment, shared))
@@ -80,6 +83,9 @@ class Scheduler:
                 reason = next((blocked[name] for name in check.needs if name in blocked), "")
                 if reason:
                     results.append(Result(check.id, lane.device, "not-run", reason))
+                    continue
+                if check.gap:
+                    results.append(Result(check.id, lane.device, "not-run", check.gap.cause, gap=check.gap))
                     continue
                 while len(workers) < check.ranks:
                     workers.append(self._pool.start(environment))
@@ -105,7 +111,8 @@ class Scheduler:
                 self._pool.retire(workers.pop(0))
         elif result.poisoned:
             self._pool.retire(workers.pop(0))
-        reason = f": {result.reason}" if result.reason else ""
+        reason = "" if result.reason in self._said else f": {result.reason}"
+        self._said.add(result.reason)
         sys.stderr.write(f"{result.status:<8}{result.device:<9}{result.id}{reason}\n")
         return result
 

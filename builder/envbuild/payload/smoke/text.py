@@ -13,9 +13,8 @@ _ROW = "{:<10}{:<11}{:>7}{:>8}{:>9}"
 def render(report: dict[str, Any]) -> str:
     versions = [f"{name} {report['packages'][name]}" for name in JOB_STACK if name in report["packages"]]
     lines = [", ".join([f"Python {report['python']}", *versions]), "", *_table(report["checks"]), ""]
-    for check in report["checks"]:
-        if check["status"] == "failed":
-            lines.append(f"failed: {check['id']} on {check['device']}: {check['reason']}")
+    reasons = (check["reason"] for check in report["checks"] if check["status"] == "not-run")
+    lines += [f"not-run: {reason}" for reason in dict.fromkeys(reasons)]
     lines += [f"guard {guard['id']}: {guard['state']}" for guard in report["guards"]]
     notes = [("known limit", limit) for limit in report["limits"]]
     for label, note in notes + [(finding["severity"], finding) for finding in report["findings"]]:

@@ -9,6 +9,7 @@ import re
 import torch
 
 from ..context import Context, Failure, Unsupported, require
+from ..inventory import has_before
 from .reference import FLOAT32_TOLERANCE, compare, dtypes, exact, name, tolerance
 
 _COPY_BYTES = 300_000_000
@@ -48,7 +49,14 @@ def _serves(target: str, major: int, minor: int) -> bool:
 
 def matmul(context: Context) -> None:
     """On a GPU, this is the process's first cuBLAS call."""
-    for dtype in dtypes(context):
+    offered = dtypes(context)
+    if not context.on_gpu and has_before("torch", "2.2"):
+        offered.remove(torch.float16)
+        cause = f"torch {torch.__version__} multiplies float16 matrices only on a GPU."
+        context.limits.append(
+            {"id": "cpu-float16", "cause": cause, "fix": "On a CPU, use float32 or bfloat16."}
+        )
+    for dtype in offered:
         left, right = torch.randn(96, 256).to(dtype), torch.randn(256, 80).to(dtype)
         product = left.to(context.device) @ right.to(context.device)
         compare(context, name(dtype), product, exact(left) @ exact(right), tolerance(dtype))

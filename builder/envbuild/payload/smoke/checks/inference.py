@@ -8,9 +8,10 @@ import torch
 from transformers import LlamaForCausalLM
 
 from ..context import Context, Failure, require
+from ..inventory import has_before
 from . import models, reference
-from .layers import is_repacked, repacking_failure
 from .reference import FLOAT32_TOLERANCE, INT8_TOLERANCE, compare
+from .repacking import is_repacked, repacking_failure
 
 _NEW_TOKENS = 6
 
@@ -25,11 +26,16 @@ def _logits(model: Any, tokens: Any) -> Any:
 
 
 def generate(context: Context, bits: int) -> None:
-    """Each step's logits, from the cache, against one pass of a float model that has the decoded weights."""
+    """Against a float model that has the decoded weights."""
     plain = models.llama()
     model = models.quantized_llama(context, plain, bits)
     for name, layer in models.block_layers(model).items():
         plain.get_submodule(name).weight.data = reference.decode(layer).float()
+    check_generation(context, model, plain)
+
+
+def check_generation(context: Context, model: Any, plain: Any) -> None:
+    """Each step's logits, from the cache, against one pass of `plain`."""
     for rows in (1, 3):
         prompt = _prompt(context, rows)
         output = model.generate(
@@ -48,9 +54,12 @@ def generate(context: Context, bits: int) -> None:
 def reload(context: Context, bits: int) -> None:
     model = models.quantized_llama(context, models.llama(), bits)
     prompt = _prompt(context)
+    # Before 0.45, an 8-bit layer's first call tiles its weight for the card, and a checkpoint may not say so.
+    early = models.save(context, model, "quantized") if has_before("bitsandbytes", "0.45") else None
     before = _logits(model, prompt)
     repacked = is_repacked(model)  # Saving undoes it, but not exactly.
-    reloaded = models.load(context, LlamaForCausalLM, models.save(context, model, "quantized"), bits)
+    folder = early or models.save(context, model, "quantized")
+    reloaded = models.load(context, LlamaForCausalLM, folder, bits)
     try:
         compare(context, "logits after reloading", _logits(reloaded, prompt), before, FLOAT32_TOLERANCE)
     except Failure as failure:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-import peft
 import torch
 import transformers
 
 from ..context import Context, Failure, KnownLimit, require
+from ..inventory import has_before
 from . import ddp, models
 from .reference import compare, dtypes
-from .training import BATCH, make_trainer, train
-
-_STEPS = 8
-
-
-def _with_adapters(model: Any, task: str, targets: list[str]) -> Any:
-    model = peft.prepare_model_for_kbit_training(model)
-    config = peft.LoraConfig(task_type=task, r=8, lora_alpha=16, target_modules=targets)
-    return peft.get_peft_model(model, config)
+from .training import (
+    BATCH,
+    STEPS,
+    causal_data,
+    make_trainer,
+    resume_from,
+    train,
+    train_and_evaluate,
+    train_and_resume,
+    trained_weights,
+)
 
 
 def _classifier_trainer(context: Context, bits: int, rows: int = BATCH, **options: Any) -> Any:
@@ -28,12 +31,12 @@ def _classifier_trainer(context: Context, bits: int, rows: int = BATCH, **option
     folder = models.save(context, models.deberta())
     model_class = transformers.DebertaV2ForSequenceClassification
     model = models.load(context, model_class, folder, bits, quantization_config=config, num_labels=2)
-    model = _with_adapters(model, "SEQ_CLS", ["query_proj", "value_proj"])
+    model = models.with_adapters(model, "SEQ_CLS", ["query_proj", "value_proj"])
     # Each class has its own few words.
     data = [
         {"input_ids": torch.randint(1, 5, (8,)) + 4 * (row % 2), "labels": row % 2} for row in range(rows)
     ]
-    return make_trainer(context, model, data, max_steps=_STEPS, **options)
+    return make_trainer(context, model, data, max_steps=STEPS, **options)
 
 
 def _causal_trainer(context: Context, **options: Any) -> Any:
@@ -41,17 +44,10 @@ def _causal_trainer(context: Context, **options: Any) -> Any:
     # The other jobs take float16 on every GPU. This one takes the best type, so that a newer GPU tries both.
     dtype = dtypes(context)[-1]
     model = models.quantized_llama(context, models.llama(), 4, dtype)
-    model = _with_adapters(model, "CAUSAL_LM", ["q_proj", "v_proj", "down_proj"])
-    tokens = torch.randint(1, models.VOCABULARY, (8,))
-    data = [{"input_ids": tokens.roll(row), "labels": tokens.roll(row)} for row in range(BATCH)]
+    model = models.with_adapters(model, "CAUSAL_LM", ["q_proj", "v_proj", "down_proj"])
     if context.on_gpu:
         options.update(fp16=dtype == torch.float16, bf16=dtype == torch.bfloat16)
-    return make_trainer(context, model, data, **options)
-
-
-def _adapters(trainer: Any) -> Any:
-    weights = [weight for name, weight in trainer.model.named_parameters() if "lora_B" in name]
-    return torch.cat([weight.detach().flatten() for weight in weights])
+    return make_trainer(context, model, causal_data(), **options)
 
 
 def classifier(context: Context) -> None:
@@ -59,7 +55,13 @@ def classifier(context: Context) -> None:
 
 
 def new_head_8bit(context: Context) -> None:
-    train(context, _classifier_trainer(context, 8, optim="paged_adamw_8bit"))
+    try:
+        train(context, _classifier_trainer(context, 8, optim="paged_adamw_8bit"))
+    except AttributeError as error:
+        if "memory_efficient_backward" not in str(error) or not has_before("peft", "0.14"):
+            raise
+        limit = "peft before 0.14 cannot put adapters on the 8-bit layers of bitsandbytes 0.45 and later."
+        raise KnownLimit(limit, "Use 4-bit layers, or peft 0.14 or later.") from error
 
 
 def classifier_amp(context: Context) -> None:
@@ -74,22 +76,11 @@ def classifier_amp(context: Context) -> None:
 
 
 def causal(context: Context) -> None:
-    options = {"eval_strategy": "steps", "eval_steps": _STEPS // 2}
-    watch = train(context, _causal_trainer(context, max_steps=_STEPS, **options))
-    require(watch.steps_after_evaluation, "no step came after an evaluation")
+    train_and_evaluate(context, partial(_causal_trainer, context))
 
 
 def resume(context: Context) -> None:
-    """A run resumed half way ends with the weights of one that was never stopped."""
-    whole = _causal_trainer(context, max_steps=4, save_strategy="steps", save_steps=2)
-    train(context, whole)
-    resumed = _causal_trainer(context, max_steps=4)
-    way_round = "Set save_only_model=True, which resumes the weights and the step but not the optimizer"
-    with models.unpickling("resume an optimizer's state", way_round):
-        train(context, resumed, str(context.folder / "run" / "checkpoint-2"))
-    # A resumed run repeats the same arithmetic. On a GPU, the order of sums may differ, in 16 bits.
-    tolerance = 1e-2 if context.on_gpu else 1e-4
-    compare(context, "adapters after resuming", _adapters(resumed), _adapters(whole), tolerance)
+    train_and_resume(context, partial(_causal_trainer, context))
 
 
 def resume_weights(context: Context) -> None:
@@ -98,9 +89,9 @@ def resume_weights(context: Context) -> None:
     train(context, first)
     # With no learning, the weights at the end are those that were restored.
     resumed = _causal_trainer(context, max_steps=5, learning_rate=0.0)
-    watch = train(context, resumed, str(context.folder / "run" / "checkpoint-3"))
+    watch = resume_from(context, resumed, 3)
     require(watch.steps == 2, f"the resumed run took {watch.steps} steps, not the 2 that were left")
-    compare(context, "restored adapters", _adapters(resumed), _adapters(first), 0)
+    compare(context, "restored adapters", trained_weights(resumed), trained_weights(first), 0)
 
 
 def two_gpus_visible(context: Context) -> None:

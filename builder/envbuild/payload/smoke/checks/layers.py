@@ -9,13 +9,10 @@ import bitsandbytes as bnb
 import torch
 
 from ..context import Context, Failure, require
+from ..inventory import has_before
 from . import reference
 from .reference import INT8_TOLERANCE, compare, exact, tolerance
-
-_REPACKING_FIX = (
-    "bitsandbytes 0.49 and later do this on AVX512-BF16 CPUs. Use an envbuild environment with its guards "
-    "on, or set `module.support_avx512bf16_for_cpu = False` on every module before the first evaluation."
-)
+from .repacking import is_repacked, repacking_failure
 
 
 class Shape(NamedTuple):
@@ -69,6 +66,8 @@ class Case:
         self.name = ", ".join([f"{reference.name(dtype)} {size} to {shape.outputs}", *extras])
         self.layer = make_layer(kind, shape, dtype, context.device)
         self.weight = reference.decode(self.layer)
+        # Before 0.43, a 4-bit layer restores its weight in float16, whatever it was given.
+        self.stored_in = torch.float16 if kind != "int8" and has_before("bitsandbytes", "0.43") else dtype
         inputs = torch.randn(*shape.batch, shape.inputs)
         if shape.outliers:  # Large enough that rounding the rest of the row with it would fail the check
             inputs[..., 7] = 30 * inputs[..., 7].sign()
@@ -77,7 +76,7 @@ class Case:
 
     def check_output(self, output: Any, computed_in: Any) -> None:
         require(output.dtype == self.dtype, f"{self.name}: the output is {reference.name(output.dtype)}")
-        allowed = INT8_TOLERANCE if self.kind == "int8" else tolerance(computed_in)
+        allowed = INT8_TOLERANCE if self.kind == "int8" else self._tolerance(computed_in)
         compare(self.context, self.name, output, self.wanted, allowed)
 
     def evaluate(self) -> Any:
@@ -102,10 +101,15 @@ class Case:
 
     def _check_gradient(self, label: str, got: Any, want: Any) -> None:
         require(got is not None, f"{self.name}: the {label} got no gradient")
-        compare(self.context, f"{self.name}: {label} gradient", got, want, tolerance(self.dtype))
+        compare(self.context, f"{self.name}: {label} gradient", got, want, self._tolerance(self.dtype))
+
+    def _tolerance(self, computed_in: Any) -> float:
+        return max(tolerance(computed_in), tolerance(self.stored_in))
 
 
 def _cases(context: Context, kind: str, shapes: tuple[Shape, ...] = _SHAPES) -> Iterator[Case]:
+    if kind != "int8" and not reference.takes_part_blocks(context):
+        shapes = tuple(shape for shape in shapes if shape.inputs % reference.BLOCK == 0)
     for dtype in reference.dtypes(context):
         for shape in shapes:
             yield Case(context, kind, shape, dtype)
@@ -136,13 +140,3 @@ def after_eval(context: Context, kind: str) -> None:
             if not is_repacked(case.layer):
                 raise
             raise repacking_failure(f"after an evaluation, {failure}") from failure
-
-
-def is_repacked(model: Any) -> bool:
-    """Whether an evaluation has rewritten any weight for the CPU's inference kernel."""
-    states = (getattr(weight, "quant_state", None) for weight in model.parameters())
-    return any(getattr(state, "packing_format_for_cpu", False) for state in states)
-
-
-def repacking_failure(reason: str) -> Failure:
-    return Failure(reason, ("bitsandbytes",), _REPACKING_FIX)

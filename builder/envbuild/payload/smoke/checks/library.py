@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import ctypes
 from pathlib import Path
 
 import torch
 from bitsandbytes import cextension
 
 from ..context import Context, Failure
+from ..inventory import has_before
 
 
 def is_loaded(context: Context) -> None:
     # What takes the place of a library that failed to load has every attribute, so ask its own dictionary.
     loaded = getattr(cextension.lib, "__dict__", {}).get("_lib")
+    if isinstance(cextension.lib, ctypes.CDLL):  # Up to 0.43.0, nothing wraps it.
+        loaded = cextension.lib
     if loaded is None:
         fix = "Run `python -m bitsandbytes` for the loader's error. The CPU library needs libgomp.so.1."
         raise Failure("bitsandbytes loaded no native library", ("bitsandbytes", "system"), fix)
@@ -21,4 +25,6 @@ def is_loaded(context: Context) -> None:
     wanted = f"cuda{torch.version.cuda.split('.')[0]}" if context.on_gpu else "cpu"
     if not file.startswith(f"libbitsandbytes_{wanted}"):
         fix = "Unset BNB_CUDA_VERSION, or use a bitsandbytes that has a library for torch's CUDA."
+        if has_before("bitsandbytes", "0.40.1"):
+            fix = "Add site-packages/nvidia/cuda_runtime/lib to LD_LIBRARY_PATH, or use bitsandbytes>=0.40.1."
         raise Failure(f"bitsandbytes loaded {file}, not a library for {wanted}", ("bitsandbytes",), fix)

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import bitsandbytes as bnb
 import torch
 import transformers
 
 from ..context import Context, Failure, KnownLimit, require
+from ..inventory import has_before
 from . import reference
 
 VOCABULARY = 128
@@ -33,6 +33,8 @@ def llama() -> Any:
 def deberta() -> Any:
     """An encoder as DeBERTa-v3 is published: with relative attention, and no pooler or classifier."""
     attention = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]}
+    if has_before("transformers", "4.53"):  # These may add positions in place, which checkpointing forbids.
+        attention["position_biased_input"] = False
     config = transformers.DebertaV2Config(
         **_SIZES, **attention, share_att_key=True, pooler_hidden_size=64, initializer_range=0.05
     )
@@ -68,8 +70,10 @@ def quantized_llama(context: Context, plain: Any, bits: int, gpu_dtype: Any = to
 
 def load(context: Context, model_class: Any, folder: Path, bits: int, **options: Any) -> Any:
     """Load a model, and fail unless the linear layers of its blocks really are quantized."""
+    import bitsandbytes as bnb  # The plain jobs run without it.
+
     device = torch.device(context.device).index if context.on_gpu else "cpu"
-    model = _load_offline(context, model_class, folder, device_map={"": device}, **options)
+    model = load_offline(context, model_class, folder, device_map={"": device}, **options)
     kind = bnb.nn.Linear4bit if bits == 4 else bnb.nn.Linear8bitLt
     for name, layer in block_layers(model).items():
         require(isinstance(layer, kind), f"{name} is not quantized: it is a {type(layer).__name__}")
@@ -80,7 +84,7 @@ def load(context: Context, model_class: Any, folder: Path, bits: int, **options:
     return model
 
 
-def _load_offline(context: Context, model_class: Any, folder: Path, **options: Any) -> Any:
+def load_offline(context: Context, model_class: Any, folder: Path, **options: Any) -> Any:
     try:
         return model_class.from_pretrained(folder, **options)
     except ValueError as error:
@@ -93,6 +97,17 @@ def _load_offline(context: Context, model_class: Any, folder: Path, **options: A
     fix = "Pass use_kernels=False, set USE_HUB_KERNELS=NO, or turn on envbuild's guards."
     context.limits.append({"id": "hub-kernels", "cause": cause, "fix": fix})
     return model_class.from_pretrained(folder, use_kernels=False, **options)
+
+
+def with_adapters(model: Any, task: str, targets: list[str]) -> Any:
+    import peft  # Not every job needs it.
+
+    if not has_before("peft", "0.4"):
+        model = peft.prepare_model_for_kbit_training(model)
+    elif getattr(model, "is_loaded_in_8bit", False):
+        model = peft.prepare_model_for_int8_training(model)
+    config = peft.LoraConfig(task_type=task, r=8, lora_alpha=16, lora_dropout=0.0, target_modules=targets)
+    return peft.get_peft_model(model, config)
 
 
 def block_layers(model: Any) -> dict[str, Any]:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import bitsandbytes as bnb
 import torch
 
-from ..context import Context, Failure, require
+from ..context import Context, require
 from .reference import compare, exact
 
 # bitsandbytes pages nothing under 100,000 values.
@@ -34,7 +32,7 @@ def steps(context: Context, name: str) -> None:
     for step in range(1, _STEPS + 1):
         gradient = torch.randn(_SHAPE)
         ours.grad, theirs.grad = gradient.to(context.device, copy=True), exact(gradient)
-        _step(context, optimizer)
+        optimizer.step()
         plain.step()
         if step in (1, _STEPS):
             got, want = exact(ours) - start, exact(theirs) - start
@@ -49,13 +47,3 @@ def steps(context: Context, name: str) -> None:
     # Paging is between a GPU and the host. On a CPU these optimizers keep ordinary tensors, by design.
     context.details["paged"] = paged = bool(getattr(state, "is_paged", False))
     require(paged or not (context.on_gpu and name.startswith("Paged")), f"{name} did not page its state")
-
-
-def _step(context: Context, optimizer: Any) -> None:
-    try:
-        optimizer.step()
-    except RuntimeError as error:
-        if context.on_gpu or torch.torch_version.TorchVersion(bnb.__version__) >= "0.50":
-            raise
-        reason = f"bitsandbytes {bnb.__version__} has no {type(optimizer).__name__} for the CPU"
-        raise Failure(reason, ("bitsandbytes",), "Use bitsandbytes 0.50 or later.") from error

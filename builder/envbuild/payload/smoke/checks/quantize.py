@@ -8,6 +8,7 @@ import torch
 from bitsandbytes import functional
 
 from ..context import Context, require
+from ..inventory import has_before
 from . import reference
 from .reference import BLOCK, FLOAT32_TOLERANCE, compare, exact, relative_error, tolerance
 
@@ -20,8 +21,12 @@ _ROUNDING_TOLERANCE = 1e-2
 
 def four_bit(context: Context, kind: str) -> None:
     quant_type, _, double = kind.partition("-")
-    for dtype in reference.dtypes(context):
-        for shape in _SHAPES:
+    dtypes = reference.dtypes(context)
+    if has_before("bitsandbytes", "0.40"):  # Only its layers take bfloat16, which they convert.
+        dtypes = dtypes[:2]
+    shapes = _SHAPES if reference.takes_part_blocks(context) else _SHAPES[:1]
+    for dtype in dtypes:
+        for shape in shapes:
             case = f"{reference.name(dtype)} {shape[0]}x{shape[1]}"
             weight = (torch.randn(shape) * 0.02).to(dtype)
             packed, state = functional.quantize_4bit(
@@ -31,7 +36,9 @@ def four_bit(context: Context, kind: str) -> None:
                 compress_statistics=bool(double),
             )
             stored = reference.decode_4bit(packed, state)
-            require(state.nested == bool(double), f"{case}: compress_statistics was ignored")
+            require(
+                reference.state_4bit(state).nested == bool(double), f"{case}: compress_statistics was ignored"
+            )
             scales, ideal = _ideal_4bit(weight, quant_type)
             allowed = _NESTED_SCALE_TOLERANCE if double else FLOAT32_TOLERANCE
             compare(context, f"{case} scales", reference.scales_4bit(state), scales, allowed)
@@ -41,16 +48,21 @@ def four_bit(context: Context, kind: str) -> None:
 
 
 def eight_bit(context: Context) -> None:
+    is_early = has_before("bitsandbytes", "0.45")  # It has another routine, and none that undoes it.
     for shape in _SHAPES:
         case = f"{shape[0]}x{shape[1]}"
         weight = (torch.randn(shape) * 0.02).half()  # The only dtype that layers quantize from
-        codes, scales, _ = functional.int8_vectorwise_quant(weight.to(context.device))
+        if is_early:
+            codes, _, scales, _, _ = functional.double_quant(weight.to(context.device))
+        else:
+            codes, scales, _ = functional.int8_vectorwise_quant(weight.to(context.device))
         stored = reference.decode_8bit(codes, scales)
         peaks = exact(weight).abs().amax(dim=1, keepdim=True)
         compare(context, f"{case} scales", scales, peaks[:, 0], FLOAT32_TOLERANCE)
         _loses_no_more(context, case, stored, (exact(weight) * 127 / peaks).round() * peaks / 127, weight)
-        restored = functional.int8_vectorwise_dequant(codes, scales)
-        compare(context, f"{case} dequantized", restored, stored, FLOAT32_TOLERANCE)
+        if not is_early:
+            restored = functional.int8_vectorwise_dequant(codes, scales)
+            compare(context, f"{case} dequantized", restored, stored, FLOAT32_TOLERANCE)
 
 
 def _ideal_4bit(weight: Any, quant_type: str) -> tuple[Any, Any]:

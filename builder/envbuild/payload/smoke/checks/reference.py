@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from statistics import NormalDist
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from ..context import Context, Failure, require
+from ..inventory import has_before
 
 BLOCK = 64
 # Far above float32's epsilon, because the order of a sum shows.
@@ -19,10 +21,15 @@ INT8_TOLERANCE = 1.5e-2
 
 
 def dtypes(context: Context) -> list[Any]:
-    """A GPU before Ampere has no bfloat16. On every CPU, models load and compute in all three."""
+    """A GPU before Ampere has no bfloat16. A stack that quantizes on a CPU computes in all three there."""
     if context.on_gpu and torch.cuda.get_device_capability(context.device)[0] < 8:
         return [torch.float32, torch.float16]
     return [torch.float32, torch.float16, torch.bfloat16]
+
+
+def takes_part_blocks(context: Context) -> bool:
+    """Whether a 4-bit weight may end in a block that is not full."""
+    return context.on_gpu or not has_before("bitsandbytes", "0.47")
 
 
 def name(dtype: Any) -> str:
@@ -67,7 +74,21 @@ def spread(scales: Any, block: int, count: int) -> Any:
     return exact(scales).repeat_interleave(block)[:count]
 
 
+def state_4bit(state: Any) -> Any:
+    """A quantization state with named parts. Early releases of bitsandbytes keep them in lists."""
+    if not isinstance(state, list):
+        return state
+    named = SimpleNamespace(absmax=state[0], shape=state[1], dtype=state[2], blocksize=state[3])
+    named.quant_type = state[5]
+    named.nested = state[4] is not None
+    if named.nested:
+        named.offset, outer = state[4]
+        named.state2 = SimpleNamespace(absmax=outer[0], code=outer[1], blocksize=outer[2])
+    return named
+
+
 def scales_4bit(state: Any) -> Any:
+    state = state_4bit(state)
     if not state.nested:
         return exact(state.absmax)
     codes = state.absmax.cpu().long()
@@ -78,6 +99,7 @@ def scales_4bit(state: Any) -> Any:
 def decode_4bit(packed: Any, state: Any) -> Any:
     """The weight that these bytes stand for. Fails unless they really are 4-bit."""
     require(state is not None, "the weight is not quantized: it has no quantization state")
+    state = state_4bit(state)
     count = state.shape[0] * state.shape[1]
     if packed.dtype != torch.uint8 or packed.numel() != (count + 1) // 2:
         stored = f"{count} values are stored as {packed.numel()} of {name(packed.dtype)}"
