@@ -36,12 +36,13 @@ PYPI = {
     "accelerate": {"0.34.0": ["torch"], "1.15.0": ["torch"], "1.16.0": ["torch>=2.6"]},
     "triton": {version: [] for version in ("2.2.0", "3.0.0", "3.1.0", "3.2.0", "3.6.0")},
     "numpy": {"1.26.4": [], "2.4.6": []},
+    "torchvision": {"0.19.1": ["torch==2.4.1"], "0.28.0": ["torch==2.13.0"]},
     "booster": {"1.0": [CU12]},
     "plain": {"1.0": [], "2.0": []},
     **{name: {"2.0": []} for name in (CU12, CU13, "setuptools")},
 }
 OTHERS = {
-    "cpu": {"torch": {"2.13.0+cpu": []}},
+    "cpu": {"torch": {"2.13.0+cpu": []}, "torchvision": {"0.28.0+cpu": ["torch==2.13.0"]}},
     "cu121": {"torch": {"2.5.1+cu121": ["triton==3.1.0"]}},
     "cu126": {"torch": {"2.10.0+cu126": [], "2.14.1+cu126": []}},
     "future": {
@@ -156,6 +157,24 @@ def test_a_cpu_gets_a_cpu_build(lock, wanted):
     solution = lock(wanted)
     assert (versions(solution, "torch"), solution.cuda, solution.torch_index) == ("2.13.0+cpu", None, "cpu")
     assert not [name for name in solution.packages if name.startswith("nvidia")]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "card", "expected"),
+    [
+        ("torch==2.13.0 torchvision==0.28.0", None, "2.13.0+cpu"),
+        ("torchvision==0.28.0+cpu", None, "2.13.0+cpu"),
+        ("torchvision==0.19.1 setuptools", "T4", "2.4.1"),
+        ("bitsandbytes==0.46.1", "T4", "2.10.0"),
+        ("bitsandbytes==0.43.3 setuptools", "T4", "2.5.1"),
+    ],
+)
+def test_pins_steer_torch_in_one_resolution(lock, wanted, card, expected):
+    assert (versions(lock(wanted, card), "torch"), lock.calls) == (expected, 1)
+
+
+def test_a_constraint_on_an_absent_package_changes_nothing(lock):
+    assert versions(lock("plain", "T4", pins="torch==2.4.1 transformers==5.27.1"), "plain") == "2.0"
 
 
 def test_a_gpu_never_gets_a_cpu_build(lock):

@@ -138,9 +138,7 @@ class Search(Generic[ResolvedT]):
     def _pinned(self, source: TorchSource, present: Collection[str]) -> Stack:
         """A constraint may pin a package that is not in the set."""
         pins = {name: pin for name, pin in self.requirements.exact().items() if name in present}
-        if source.index and "torch" in pins:
-            pins["torch"] = Version(f"{pins['torch'].public}+{source.index}")
-        return Stack(pins, self.target)
+        return Stack(source.labelled(pins), self.target)
 
     def _best(self, source: TorchSource, present: Collection[str]) -> Found[ResolvedT] | None:
         """The first set that has no known vulnerability beyond those of the resolver's own choice."""
@@ -158,7 +156,7 @@ class Search(Generic[ResolvedT]):
 
     def _first(self, source: TorchSource) -> Query:
         limits = {"torch": source.span} if source.span else {}
-        implied = implied_limits(self.requirements, limits, self.rules) if self.hurried else limits
+        implied = implied_limits(self.requirements, source, self.rules) if self.hurried else limits
         self.took_short_cuts |= implied != limits
         return Query(source, implied)
 

@@ -1,5 +1,6 @@
 """Where torch may come from for a target, in order of preference."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
@@ -24,6 +25,11 @@ class TorchSource:
     series: frozenset[Series] = frozenset()
     # False where the profile names the very build, or has no torch: then any build is taken.
     chosen: bool = True
+
+    def labelled(self, pins: Mapping[str, Version]) -> dict[str, Version]:
+        """The versions that these pins get from this source."""
+        ours = [name for name in ("torch", *COMPANIONS) if name in pins] if self.index else []
+        return {**pins, **{name: Version(f"{pins[name].public}+{self.index}") for name in ours}}
 
 
 ANY = TorchSource(None, SpecifierSet(), chosen=False)

@@ -11,10 +11,9 @@ from envbuild.compat import Note, Rules
 from envbuild.compat.judging import conflicts
 from envbuild.compat.requirements import Requirements
 from envbuild.compat.stack import Stack
-from envbuild.compat.wheel_tags import Interpreter
 from envbuild.model.repair import HELD, Repair
 from envbuild.net.packages.fetcher import CONNECTIONS, Fetcher
-from envbuild.net.packages.releases import Release, releases
+from envbuild.net.packages.releases import releases
 from envbuild.resolve import ages
 from envbuild.resolve.python import Resolver
 from envbuild.resolve.resolution import Chosen, NoSolutionError, UnreadSdistError, needs_on, public
@@ -69,13 +68,14 @@ class Reasons:
         for owner, need in needs_on(name, self.chosen):
             if not (later := [each for each in later if need.allows(each.version)]):
                 return "dependency", f"{self._named(owner)} needs {need}."
-        if not (later := [each for each in later if _runs_on(each, python)]):
-            return "python", f"Later releases need a newer Python than {python.series}."
         passed = {release.version for release in ages.passed_over(found, python)}
-        if not (later := [each for each in later if each.suits(python) and each.version not in passed]):
-            system = f"Python {python.series} on {python.arch} with glibc {python.glibc}"
-            return "no-wheel", f"Later releases have no wheel for {system}."
-        return self._against(name, later[0].version)
+        runs = [each for each in later if all(python.meets(file.requires_python) for file in each.files)]
+        if usable := [each for each in runs if each.suits(python) and each.version not in passed]:
+            return self._against(name, usable[0].version)
+        if later[-1] not in runs:
+            return "python", f"The newest release needs a newer Python than {python.series}."
+        system = f"Python {python.series} on {python.arch} with glibc {python.glibc}"
+        return "no-wheel", f"Later releases have no wheel for {system}."
 
     def _against(self, name: str, version: Version) -> Reason:
         """What stands against the next release, which nothing in the set rules out by its version."""
@@ -114,7 +114,3 @@ class Reasons:
 
     def _named(self, name: str) -> str:
         return f"{name} {self.chosen[name].version}"
-
-
-def _runs_on(release: Release, python: Interpreter) -> bool:
-    return all(python.meets(file.requires_python) for file in release.files)
