@@ -200,6 +200,37 @@ def test_old_pins_and_real_caps_allow_old_releases(index):
     assert reasons(result) == {"models": ("dependency", "app 1.0 needs models<3.")}
 
 
+def test_what_is_built_for_torch_follows_a_cap_on_it(index):
+    for torch, vision, day in (("2.4.1", "0.19.1", "2024-09"), ("2.16.0", "0.29.0", "2027-01")):
+        index.wheel("torch", torch, day)
+        index.wheel("torchvision", vision, day, f"torch=={torch}")
+    index.wheel("kernel", "1.0", "2024-10", "torch<2.5")
+    assert versions(lock("torchvision kernel", GPU), "torchvision") == "0.19.1"
+
+
+def test_an_index_that_refuses_unknown_names_does_no_harm(index, server, monkeypatch):
+    server.login = "someone:else"
+    monkeypatch.setenv("UV_INDEX", f"{server.url}/simple")
+    monkeypatch.setenv("UV_INDEX_STRATEGY", "unsafe-best-match")
+    hub_family(index)
+    assert reasons(lock("hub<1")).keys() == {"hub"}
+
+
+def test_a_trial_asks_at_once_for_what_a_rule_added(index, runs, project):
+    for name, version in (("triton", "3.2"), ("triton", "3.6"), ("setuptools", "80")):
+        index.wheel(name, version, "2026-01")
+    index.wheel("app", "1.0", "2026-01", "triton<3.3")
+    lock("app")
+    index.wheel("app", "2.0", "2026-02", "triton>3.3")
+    start = lock_file.read(project / "images/p/lock.toml")[0]
+    with open_session("p", SILENT) as session, Fetcher(session.cache) as fetcher:
+        runs.clear()
+        assert "setuptools" in lock_wheels(session, fetcher, start, start, advice=False).packages
+        assert len(runs) == 1
+        moved = lock_wheels(session, fetcher, start, start, limits=["app==2.0"], advice=False)
+    assert "setuptools" not in moved.packages
+
+
 def test_a_rule_sends_nothing_years_back(index):
     hub_family(index)
     rule = '[[rules]]\nid = "mine"\nwhen = { models = ">=%s", hub = "*" }\ncause = "No."'

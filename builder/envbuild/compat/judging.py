@@ -78,6 +78,13 @@ def conflicts(stack: Stack, rules: Rules) -> list[Match]:
     return [match for match in matches(stack, rules) if match.kind == "conflict"]
 
 
+def additions(packages: Mapping[str, str], target: Target, rules: Rules) -> list[str]:
+    """Those of the packages that a rule would add if the set lacked them."""
+    present = {rule.add for rule in rules.rules if rule.add and rule.add in packages}
+    without = Stack.of({name: packages[name] for name in packages.keys() - present}, target)
+    return sorted(present & {match.rule.add for match in matches(without, rules) if match.kind != "waived"})
+
+
 def judge(packages: Mapping[str, str], target: Target, rules: Rules) -> list[Match]:
     """The rules that apply to these versions on this target, conflicts first.
 

@@ -85,22 +85,27 @@ class Reasons:
         for match in conflicts(stack.changed(name, version), self.rules):
             if name in match.ranges and not match.rule.add:
                 return match.rule.id, f"Held below {version}. {match.rule.cause}"
-        for need in self._needs(name, version):
-            if need.name in self.chosen and not need.allows(stack.versions[need.name]):
-                return "dependency", f"{name} {version} needs {need}, but {self._keeper(need)}."
+        needs = [need for need in self._needs(name, version) if need.name in self.chosen]
+        unmet = {
+            need: self._keeper(need, name) for need in needs if not need.allows(stack.versions[need.name])
+        }
+        if unmet:  # One that nothing keeps would just move along with the package.
+            need = min(unmet, key=lambda need: (need.name != "torch", not unmet[need], need.name))
+            keeper = unmet[need] or f"the lock has {self._named(need.name)}"
+            return "dependency", f"{name} {version} needs {need}, but {keeper}."
         move = f"`envbuild lock --upgrade-package {name}` takes a later one if the other packages allow it."
         return "kept", f"This release was locked with the rest of the set. {move}"
 
-    def _keeper(self, unmet: Need) -> str:
-        """What keeps a package from meeting the need."""
+    def _keeper(self, unmet: Need, asker: str) -> str:
+        """What keeps a package from meeting the need, if one thing does."""
         fitting = [each.version for each in releases(self.fetcher, unmet.name) if unmet.allows(each.version)]
         span = self.wanted.own.get(unmet.name)
         if span and not any(version in span for version in fitting):
             return f"the profile asks for {unmet.name}{span}"
         for owner, need in needs_on(unmet.name, self.chosen):
-            if fitting and not any(map(need.allows, fitting)):
+            if fitting and owner != asker and not any(map(need.allows, fitting)):
                 return f"{self._named(owner)} needs {need}"
-        return f"the lock has {self._named(unmet.name)}"
+        return ""
 
     def _needs(self, name: str, version: Version) -> Sequence[Need]:
         """uv tells them as it tries the release. Held to the locked versions, it goes no further."""

@@ -167,18 +167,28 @@ class _Review:
 
     @cached_property
     def _days(self) -> list[date]:
-        """The time of each pin that keeps out later releases. The hardware may be such a pin on torch."""
+        """The time of each pin that keeps out later releases, of its own package or of a dependency."""
         spans = {name: span for name, span in self.wanted.spans.items() if name in self.chosen}
         if "torch" in self.chosen:
-            spans["torch"] = spans.get("torch", _ANY) & self.ruled.get("torch", _ANY)
+            spans["torch"] = spans.get("torch", _ANY) & self._torch_span()
         self._list([name for name, span in spans.items() if is_ceiling(span)])
+        capping = [name for name in self.wanted.exact() if name in spans and self._caps_others(name)]
         days = []
         for name, span in spans.items():
-            if self._is_capped(name, span):
-                found = releases(self.newest.fetcher, name, yanked=True)
-                inside = [each.uploaded for each in found if each.version in _without_labels(span)]
-                days += [day for day in inside if day][-1:]
+            if name in capping or self._is_capped(name, span):
+                found, plain = releases(self.newest.fetcher, name, yanked=True), _without_labels(span)
+                days += [each.uploaded for each in found if each.uploaded and each.version in plain][-1:]
         return days or [date.max]
+
+    def _caps_others(self, name: str) -> bool:
+        return any(need.is_ceiling for need in self.chosen[name].needs)
+
+    def _torch_span(self) -> SpecifierSet:
+        """What is built for torch must follow it, so the hardware or a cap on torch counts as a pin."""
+        caps = [owner for owner, need in needs_on("torch", self.chosen) if need.is_ceiling]
+        if all(map(self._gave_way, caps)):
+            return self.ruled.get("torch", _ANY)
+        return SpecifierSet(f"<={public(self.chosen['torch'].version)}")
 
     def _is_capped(self, name: str, span: SpecifierSet) -> bool:
         found = ages.finals(self._releases(name)) if is_ceiling(span) else []

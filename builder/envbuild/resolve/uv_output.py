@@ -9,6 +9,8 @@ from functools import cached_property
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
+from envbuild.compat.ranges import is_ceiling
+
 LOGGING = {"RUST_LOG": "uv_resolver::resolver=debug"}
 
 _LOG_LINE = re.compile(r"^(?:DEBUG|INFO|WARN) .*\n?", re.MULTILINE)
@@ -31,6 +33,10 @@ class Need:
 
     def allows(self, version: Version) -> bool:
         return any(span.contains(version, prereleases=True) for span in self._parsed)
+
+    @property
+    def is_ceiling(self) -> bool:
+        return is_ceiling(self._parsed[-1])
 
     def __str__(self) -> str:
         return self.name + " or ".join(map(_plain, self._parsed))

@@ -9,6 +9,7 @@ from packaging.version import Version
 from envbuild import compat
 from envbuild.base.errors import UnsatisfiableError
 from envbuild.base.parallel import workers
+from envbuild.compat.judging import additions
 from envbuild.compat.requirements import Requirements
 from envbuild.compat.solving import Solution
 from envbuild.model import repair
@@ -81,7 +82,11 @@ class _Locking:
         with workers(CONNECTIONS) as pool:
             for name in listed:  # The notes need them, and uv leaves the time.
                 pool.submit(releases, self._fetcher, name)
-            solution = self._solve(candidates, wanted, [*added, "pip"], advice)
+            also = [*added, "pip"]
+            if advice:
+                solution = self._solve(candidates, wanted, also, advice)
+            else:
+                solution = self._try(candidates, wanted, also)
         chosen = dict(solution.packages)
         lock = replace(self._bare, cuda=solution.cuda, wheels=self._wheels(candidates, chosen))
         lock = self._with_carried(self._sources.recorded_in(lock))
@@ -89,6 +94,15 @@ class _Locking:
             return replace(lock, notes=())
         reasons = held_back.Reasons(self._fetcher, self._resolver, chosen, wanted, self._rules, repairs)
         return replace(lock, notes=reasons.added_to(solution.notes, chosen.keys() & listed))
+
+    def _try(self, candidates: Candidates, wanted: Requirements, also: Sequence[str]) -> Solution[Choice]:
+        """A trial is much like its start. Asking at once for what the rules added there spares a run."""
+        likely = additions(self._start.packages, self._target, self._rules) if self._start else []
+        solution = self._solve(candidates, wanted, [*also, *likely], advice=False)
+        versions = {name: choice.version for name, choice in solution.packages.items()}
+        if set(likely) <= set(additions(versions, self._target, self._rules)):
+            return solution
+        return self._solve(candidates, wanted, also, advice=False)
 
     def _solve(
         self, candidates: Candidates, wanted: Requirements, also: Sequence[str], advice: bool

@@ -14,6 +14,10 @@ from envbuild.net.packages.settings import connection_settings, host_of, pip_set
 _FIX = "Check the network, and the index, proxy and certificate settings of uv or pip. Then run it again."
 
 
+class Refused(Unavailable):
+    """The source answered, and would not give it."""
+
+
 class PackageClient(Client):
     def __init__(self) -> None:
         variables = connection_settings(pip_settings())
@@ -62,7 +66,7 @@ class PackageClient(Client):
         cause = f"{url} answered {status}."
         if status in (404, 410):
             raise Missing(cause)
-        raise Unavailable(cause, "Check the login in your uv or pip settings, or netrc.")
+        raise Refused(cause, "Check the login in your uv or pip settings, or netrc.")
 
 
 class _Adapter(HTTPAdapter):

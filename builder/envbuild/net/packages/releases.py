@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from envbuild.compat.wheel_tags import Interpreter
 from envbuild.net.http import Missing
+from envbuild.net.packages.client import Refused
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.net.packages.indexes import Link, listed, pages, with_login_of
 
@@ -66,7 +67,7 @@ def _files(fetcher: Fetcher, package: str) -> list[tuple[Version, list[Link]]]:
         flat = page in settings.find_links
         read = partial(listed, fetcher.http, page)
         known = False
-        with suppress(Missing):
+        with suppress(Missing, Refused):  # Some indexes, such as PyTorch's, refuse names that they lack.
             for link in fetcher.once(("page", page), read) if flat else read():
                 if version := _version_of(link.name, package):
                     known = True
