@@ -30,7 +30,7 @@ def test_releases_compare_by_their_numbers(release, suffix, other):
         (gaps.KERNELS, "bitsandbytes", "0.45.5", "0.46.0", False),
         (gaps.FP4, "bitsandbytes", "0.46.1", "0.47.0", False),
         (gaps.MODELS_8BIT, "bitsandbytes", "0.46.1", "0.47.0", False),
-        (gaps.RELOADING_8BIT, "bitsandbytes", "0.47.0", "0.48.0", False),
+        (gaps.RELOADING_8BIT, "bitsandbytes", "0.48.0", "0.48.1", False),
         (gaps.OPTIMIZERS, "bitsandbytes", "0.49.2", "0.50.0.dev0", False),
         (gaps.QUANTIZED_MODELS, "transformers", "4.52.4", "4.53.0", False),
         (gaps.LORA_4BIT, "peft", "0.3.0", "0.4.0", True),

@@ -25,7 +25,8 @@ class _Packed(NamedTuple):
 
 
 def after(bnb: Any) -> bool:
-    if release(bnb.__version__) < (0, 49) or not bnb.nn.modules.has_avx512bf16():
+    version = getattr(bnb, "__version__", "0")  # Releases before 0.42 have none.
+    if release(version) < (0, 49) or not bnb.nn.modules.has_avx512bf16():
         return False
     import torch
 

@@ -41,7 +41,7 @@ _FLOORS = (
     _Floor(OPTIMIZERS, "bitsandbytes", "0.50", "runs its optimizers only on a GPU"),
     _Floor(FP4, "bitsandbytes", "0.47", "has FP4 only on a GPU"),
     _Floor(MODELS_8BIT, "bitsandbytes", "0.47", "keeps an 8-bit model's scales only on a GPU"),
-    _Floor(RELOADING_8BIT, "bitsandbytes", "0.48", "restores a saved 8-bit model only on a GPU"),
+    _Floor(RELOADING_8BIT, "bitsandbytes", "0.48.1", "restores a saved 8-bit model only on a GPU"),
     _Floor(LORA_4BIT, "peft", "0.4", "has no adapters for 4-bit layers", on_any_device=True),
     _Floor(SAVING_4BIT, "transformers", "4.37", "cannot save a 4-bit model", on_any_device=True),
     _Floor(SAVING_4BIT, "bitsandbytes", "0.41.3", "cannot save a 4-bit model", on_any_device=True),
