@@ -1,7 +1,8 @@
 """A package that a profile gives by address: a git repository, a URL or a folder."""
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -26,6 +27,8 @@ class Address:
     ref: str = ""
     subdirectory: str = ""
     sha256: str = ""
+    text: str = field(default="", compare=False)
+    """As the profile has it."""
 
     def __str__(self) -> str:
         return redact(self.url or str(self.path)) + (f" at {self.ref}" if self.ref else "")
@@ -47,6 +50,15 @@ class Address:
 
 def read_address(text: str, folder: Path) -> Address:
     """Paths start from `folder`."""
+    return replace(_read(text, folder), text=text)
+
+
+def line_for(name: str, address: str) -> str:
+    """An item of `packages`, for an error to show. Errors drop what looks like a login, even ssh's `git@`."""
+    return f"{name} @ {address if redact(address) == address else 'ADDRESS'}"
+
+
+def _read(text: str, folder: Path) -> Address:
     place, _, fragment = text.partition("#")
     options = dict(parse_qsl(fragment))
     if unknown := options.keys() - {"subdirectory", "sha256", "egg"}:
@@ -73,7 +85,7 @@ def read_address(text: str, folder: Path) -> Address:
 
 def local_path(place: str, folder: Path) -> Path:
     place = unquote(re.sub(r"^file:(//)?", "", place)) if place.startswith("file:") else place
-    return folder / Path(place).expanduser()
+    return folder / os.path.expanduser(place)
 
 
 def likely_name(text: str) -> str:

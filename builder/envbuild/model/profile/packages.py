@@ -6,9 +6,9 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from envbuild.base.errors import UsageError, redact
+from envbuild.base.errors import UsageError
 from envbuild.base.files import sha256_of
-from envbuild.model.profile.addresses import ARCHIVES, likely_name, local_path, read_address
+from envbuild.model.profile.addresses import ARCHIVES, likely_name, line_for, local_path, read_address
 from envbuild.model.profile.model import Direct, LocalWheel
 
 Package = str | LocalWheel | Direct
@@ -65,8 +65,7 @@ def read_requirement(text: str) -> Requirement:
 
 def _unnamed(address: str, marker: str, folder: Path) -> UsageError:
     read_address(address, folder)  # A fault in the address itself comes first.
-    shown = address if redact(address) == address else "ADDRESS"
-    line = f"{likely_name(address)} @ {shown}" + (f" {marker}".replace('"', "'") if marker else "")
+    line = line_for(likely_name(address), address) + (f" {marker}".replace('"', "'") if marker else "")
     return UsageError("an address needs the package's name before it.", f'Write "{line}".')
 
 

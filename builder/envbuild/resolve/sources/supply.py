@@ -11,10 +11,11 @@ from envbuild.base.errors import UsageError
 from envbuild.compat.requirements import Requirements
 from envbuild.model.lock import Lock
 from envbuild.model.origin import FETCHED, Origin
+from envbuild.model.profile.addresses import line_for
 from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import Fetcher
-from envbuild.resolve.sources import fetched, upstream
+from envbuild.resolve.sources import fetched, torch_builds
 from envbuild.resolve.sources.contents import wheel_metadata
 from envbuild.resolve.sources.describing import describe
 from envbuild.resolve.sources.direct import addresses, direct_source
@@ -64,10 +65,11 @@ class Sources:
         else:
             found = describe(source, self._toolset)
         if found.name != source.name:
-            fix = f'Write "{found.name} @" before its address.' if source.address else "Use another version."
+            address = self._addresses.get(source.name)
+            fix = f'Write "{line_for(found.name, address.text)}".' if address else "Use another version."
             raise UsageError(f"{source.label} holds the package {found.name}, not {source.name}.", fix)
         lines = [self._without_address(line, source) for line in found.requires_dist]
-        lines.append(upstream.torch_named_by(source.wheel_file))
+        lines.append(torch_builds.torch_named_by(source.wheel_file))
         return replace(found, requires_dist=tuple(filter(None, lines)))
 
     def constraints(self, name: str, version: str) -> list[str]:
@@ -85,7 +87,7 @@ class Sources:
         kept = self._kept[source.name] if self._kept_file(source) else None
         origin = Origin(source.name, source.kind, source.pin, source.address, FETCHED)
         if source.wheel_file:
-            upstream.require_same_torch(source.wheel_file, locked.get("torch"), self._profile)
+            torch_builds.require_same_torch(source.wheel_file, locked.get("torch"), self._profile)
             made = Made(fetched.as_wheel(source.name, source.wheel_file, source.fetch(), source.pin), origin)
         elif published := self._upstream(source.name):
             asset = published.asset(self.metadata(source).version, locked.get("torch"))
@@ -103,7 +105,7 @@ class Sources:
         """The lock, which has its wheels, with `origins` and `built` filled in."""
         torch = next((wheel for wheel in lock.wheels if wheel.name == "torch"), None)
         for wheel in lock.own_wheels:
-            upstream.require_same_torch(wheel.file, torch, self._profile)
+            torch_builds.require_same_torch(wheel.file, torch, self._profile)
         origins = self.origins(lock.wheels)
         return replace(lock, origins=origins, built=tuple(origin.name for origin in origins))
 
@@ -138,7 +140,7 @@ class Sources:
         if name in listed:
             return str(requirement)
         if self._is_needed(requirement, source.name):
-            fix = f'Add "{name} @ {address}" to packages, or "{name}" to take it from an index.'
+            fix = f'Add "{line_for(name, address)}" to packages, or "{name}" to take it from an index.'
             raise UsageError(f"{source.name} depends on {name} by address, which a lock cannot hold.", fix)
         return ""
 

@@ -1,7 +1,6 @@
 """The wheels that CUDA extensions publish with their releases, each for one torch. Data says which exist."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -10,16 +9,16 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError
-from envbuild.compat.builds import TorchBuild, cuda_of_index, torch_builds
+from envbuild.compat.builds import TorchBuild, torch_builds
 from envbuild.compat.tables import dotted, table
 from envbuild.model.profile import Profile
 from envbuild.model.profile.recipes import Recipe
 from envbuild.model.wheel import Wheel
 from envbuild.resolve.sources.source import Source
 from envbuild.resolve.sources.toolset import pins_of
+from envbuild.resolve.sources.torch_builds import build_of
 
 GITHUB = "https://github.com"
-_FOR_TORCH = re.compile(r"\+(?:cu(?P<cuda>\d\d)\d?\.?)?(?:torch|pt)(?P<torch>\d\.\d+)")
 _OWN_WHEEL = 'list a wheel of your own in packages, by its path or as "{name} @ URL"'
 _NEW_ABI = ((2, 7), ((2, 6), "12.6"))
 """The series from which every build of torch has C++11's ABI, and the one earlier build that has it."""
@@ -144,35 +143,6 @@ def no_toolchain(source: Source) -> UnsatisfiableError:
         f"give the variables for that as env under [builds.{source.name}], with nvcc = false."
     )
     return UnsatisfiableError(cause, fix)
-
-
-def build_of(torch: Wheel, profile: Profile) -> TorchBuild | None:
-    series, label = Version(torch.version).release[:2], torch.torch_build
-    for build in torch_builds(profile.hardware.arch.name):
-        if build.series == series and (build.cuda == cuda_of_index(label) if label else build.on_pypi):
-            return build
-    return None
-
-
-def torch_named_by(file: str) -> str:
-    """The requirement that a wheel's name implies, as `+cu12torch2.8` does. Most imply none."""
-    match = _FOR_TORCH.search(file)
-    return f"torch=={match['torch']}.*" if match else ""
-
-
-def require_same_torch(file: str, torch: Wheel | None, profile: Profile) -> None:
-    match = _FOR_TORCH.search(file)
-    if not (match and torch):
-        return
-    build = build_of(torch, profile)
-    same_cuda = not (build and match["cuda"]) or (build.cuda or "").startswith(match["cuda"])
-    if not (same_cuda and dotted(Version(torch.version).release[:2]) == match["torch"]):
-        has = f" for {f'CUDA {build.cuda}' if build.cuda else 'the CPU'}" if build else ""
-        cuda = f" with a CUDA {match['cuda']} build" if match["cuda"] else ""
-        raise UnsatisfiableError(
-            f"{file} is for another torch than the lock's, which is {torch.version}{has}.",
-            f'Use the wheel for that torch, or pin "{torch_named_by(file)}"{cuda}.',
-        )
 
 
 def _own_wheel(name: str) -> str:
