@@ -48,11 +48,13 @@ def test_a_build_gets_what_its_failures_call_for_and_the_image_does_not(tiny, pr
     assert re.search(r"tiny-helper==1\.0 .*make=", locked(project).origins[0].tools)
 
 
-def test_a_failed_build_names_the_missing_tool_and_its_log(tiny, project):
-    before = "import subprocess\nprint('the first line' + '\\n.' * 50)\nsubprocess.run(['frobnicate'])"
+def test_a_failed_build_names_the_tool_that_debian_lacks_and_its_log(tiny, project):
+    before = "import subprocess\nprint('the first line' + '\\n.' * 50)\n"
+    before += "subprocess.run(['m4', '--version'])\nsubprocess.run(['frobnicate'])"
     pack_sdist(tiny, "tiny-odd", "1.0", package("tiny-odd", before=before))
     write_profile(project, "tiny-odd")
     said = envbuild("lock", "tiny", status=1).stderr
+    assert "also needs m4" in said
     assert "The build lacks frobnicate." in said and "[builds.tiny-odd]" in said
     assert "the first line" in Path(re.search(r"Its log, (\S+), ends", said)[1]).read_text()
 

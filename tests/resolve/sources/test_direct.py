@@ -56,7 +56,7 @@ def test_a_git_line_goes_from_a_requirements_file_to_a_lock(tiny, project, tmp_p
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     (project / "requirements.txt").write_text("transformers\ngit+https://example.org/huggingface/peft.git\n")
     (project / "profiles/tiny.toml").unlink()
-    envbuild("init", "tiny", "--gpu", "A100", "--from", "requirements.txt")
+    envbuild("init", "tiny", "--gpu", "A100", "--python", "3.11", "--from", "requirements.txt")
     packages = envbuild_json("lock", "tiny")["packages"]
     assert (packages["peft"], "transformers" in packages) == ("0.17.1.dev0", True)
     assert [origin.pin for origin in locked(project).origins] == [commit]

@@ -88,7 +88,7 @@ def test_torch_and_flash_attn_lock_whole(tiny, project, server, shared_cache, mo
         monkeypatch.setenv("ENVBUILD_GITHUB", f"http://127.0.0.1:{unused.getsockname()[1]}")
         (project / "requirements.txt").write_text("torch\nflash-attn\n")
         (project / "profiles/tiny.toml").unlink()
-        envbuild("init", "tiny", "--gpu", "A100", "--from", "requirements.txt")
+        envbuild("init", "tiny", "--gpu", "A100", "--python", "3.11", "--from", "requirements.txt")
         assert "set ENVBUILD_GITHUB" in envbuild("lock", "tiny", status=1).stderr
 
     monkeypatch.setenv("ENVBUILD_GITHUB", server.url)

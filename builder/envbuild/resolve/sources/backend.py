@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -13,7 +14,8 @@ from envbuild.model.lock import Lock
 from envbuild.model.wheel import Wheel
 from envbuild.resolve.sources import sandboxed, upstream
 from envbuild.resolve.sources.contents import Contents
-from envbuild.resolve.sources.needs import Needs, declared, learned, missing_tools, recipe_for
+from envbuild.resolve.sources.debian_tools import missing_tools, searched_packages
+from envbuild.resolve.sources.needs import Needs, declared, learned, recipe_for
 from envbuild.resolve.sources.sandboxed import Outcome
 from envbuild.resolve.sources.source import Source
 from envbuild.resolve.sources.toolset import Toolset
@@ -22,7 +24,9 @@ METADATA, WHEEL = "metadata", "wheel"
 _MAX_ROUNDS = 12
 _SHOWN_LINES = 25
 _BYTES_PER_JOB = 2 << 30
-_SIGNS_OF_CUDA = ("CUDA_HOME environment variable is not set", "CUDA_HOME does not exist", "/bin/nvcc'")
+_SIGNS_OF_CUDA = re.compile(r"CUDA_HOME (environment variable is not set|does not exist)|/bin/nvcc'")
+_OF_CUDA = {"nvcc", "cuda.h", "cuda_runtime.h", "cuda_runtime_api.h"}
+_STACK = re.compile(r"(?m)^Traceback \(most recent call last\):\n(  .*\n)+")
 
 
 class BuildError(EnvbuildError):
@@ -70,13 +74,29 @@ def run(toolset: Toolset, source: Source, contents: Contents, goal: str, wheels:
         if outcome.succeeded and (outcome.files("*.whl") or outcome.files("*.dist-info/METADATA")):
             return Run(outcome, needs, lock)
         failure = _failure(source, outcome.output, log, has_own_base=bool(session.profile.base))
-        more = learned(needs, outcome.output, locked)
-        if more == needs or (session.profile.base and more.requires == needs.requires):
+        more = _mended(toolset, needs, outcome.output, locked)
+        if more == needs:
             break
         added = sorted({*more.requires, *more.apt} - {*needs.requires, *needs.apt})
         session.progress.note(f"The build of {source.name} also needs {', '.join(added)}")
         needs = more
     raise failure or BuildError(f"{source.label} keeps asking for more build requirements.", _fix(source))
+
+
+def _mended(toolset: Toolset, needs: Needs, output: str, locked: Collection[str]) -> Needs:
+    """With more, if the failure shows what would help."""
+    if _lacks_cuda(output):
+        return needs
+    more, tools = learned(needs, output, locked), missing_tools(output)
+    if toolset.session.profile.base:
+        return replace(more, apt=needs.apt)
+    if more == needs and tools:
+        return needs.plus(apt=searched_packages(toolset.session, toolset.fetcher, tools[-1]))
+    return more
+
+
+def _lacks_cuda(output: str) -> bool:
+    return bool(_SIGNS_OF_CUDA.search(output)) or not _OF_CUDA.isdisjoint(missing_tools(output)[-1:])
 
 
 def _check(source: Source, needs: Needs) -> None:
@@ -92,10 +112,12 @@ def _check(source: Source, needs: Needs) -> None:
 
 def _failure(source: Source, output: str, log: Path, has_own_base: bool) -> BuildError:
     tools = missing_tools(output)
-    if "nvcc" in tools or any(sign in output for sign in _SIGNS_OF_CUDA):
+    if _lacks_cuda(output):
         refusal = upstream.no_toolchain(source)
         return BuildError(f"{refusal.cause} The log is {log}.", refusal.fix)
-    tail = "\n".join(f"  {line[:300]}" for line in output.strip().splitlines()[-_SHOWN_LINES:])
+    tail = "\n".join(
+        f"  {line[:300]}" for line in _STACK.sub("", output).strip().splitlines()[-_SHOWN_LINES:]
+    )
     cause = f"{source.label} did not build. Its log, {log}, ends:\n{tail}"
     if not tools:
         return BuildError(cause, _fix(source))

@@ -42,7 +42,12 @@ def _find(source: Source, toolset: Toolset, may_need_nvcc: bool) -> Metadata:
         return stated
     if needs_nvcc(contents, recipe) and not may_need_nvcc:
         raise upstream.no_toolchain(source)
-    outcome = backend.run(toolset, source, contents, backend.METADATA).outcome
+    try:
+        outcome = backend.run(toolset, source, contents, backend.METADATA).outcome
+    except BuildError:
+        if stated := recorded(contents):  # The failure matters only if the release ends up in the lock.
+            return stated
+        raise
     for path in outcome.files("*.dist-info/METADATA"):
         return Metadata.parse(path.read_text(encoding="utf-8", errors="replace"))
     return Metadata.parse(wheel_metadata(outcome.files("*.whl")[0], source.label))

@@ -14,6 +14,7 @@ from envbuild.compat.tables import table
 from envbuild.model.profile import Profile
 from envbuild.model.profile.recipes import Recipe
 from envbuild.resolve.sources.contents import Contents
+from envbuild.resolve.sources.debian_tools import known_packages
 
 _MISSING_MODULE = re.compile(r"No module named '(\w+)'")
 _COMPILES_CPP = re.compile(r"\b(CppExtension|Pybind11Extension|BuildExtension)\b|\.(cpp|cc|cxx)[\"']")
@@ -63,18 +64,11 @@ def learned(needs: Needs, output: str, locked: Collection[str]) -> Needs:
             needs = needs.plus([data["modules"][module]])
         elif canonicalize_name(module) in locked:
             needs = needs.plus([module])
-    for missing in missing_tools(output):
-        needs = needs.plus(apt=data["debian"].get(missing, "").split())
+    needs = needs.plus(apt=known_packages(output))
     for sign in data["sign"]:
         if re.search(sign["output"], output):
             needs = needs.plus(sign.get("requires", ()), sign.get("apt", ()))
     return needs
-
-
-def missing_tools(output: str) -> list[str]:
-    """The programs, headers and libraries that the output says are not there."""
-    found = (name for pattern in table("builds")["missing"] for name in re.findall(pattern, output))
-    return list(dict.fromkeys(found))
 
 
 def needs_nvcc(contents: Contents, recipe: Recipe) -> bool:
