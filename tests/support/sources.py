@@ -59,6 +59,7 @@ class Repository:
         self.url = folder.as_uri()
         folder.mkdir(parents=True, exist_ok=True)
         self.git("init", "--initial-branch=main")
+        self.git("config", "uploadpack.allowFilter", "true")
 
     def git(self, *words):
         settings = ["user.name=A", "user.email=a@example.test", "protocol.file.allow=always"]

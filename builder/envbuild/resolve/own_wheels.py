@@ -13,6 +13,7 @@ from envbuild.model.lock import Lock
 from envbuild.model.lock_file import MARK
 from envbuild.model.origin import FETCHED, Origin
 from envbuild.model.session import Session
+from envbuild.model.wheel import Wheel
 
 _NOTICE = "python/MISSING.txt"
 
@@ -21,7 +22,7 @@ def take_in(session: Session, lock: Lock, folder: Path) -> None:
     """Wheels beside the lock, or named by the profile, go into the cache as if they had been downloaded."""
     found = {path.name: path for path in folder.glob("python/*/*.whl")}
     given = {wheel.sha256: wheel.path for wheel in session.profile.wheels}
-    for wheel in lock.wheels:
+    for wheel in _kept(lock):
         path = given.get(wheel.sha256) or found.get(wheel.file)
         if path and not session.cache.file(wheel.sha256).exists():
             from envbuild.net.packages.fetcher import Fetcher
@@ -56,9 +57,14 @@ def keep(session: Session, plan: Plan, folder: Path) -> None:
 
 
 def drop_unused(previous: Lock, current: Lock, folder: Path) -> None:
-    for name in {wheel.file for wheel in previous.own_wheels} - {wheel.file for wheel in current.own_wheels}:
+    for name in {wheel.file for wheel in _kept(previous)} - {wheel.file for wheel in _kept(current)}:
         for copy in folder.glob(f"python/*/{name}"):
             copy.unlink()
+
+
+def _kept(lock: Lock) -> list[Wheel]:
+    fetched = _fetched(lock)
+    return [wheel for wheel in lock.own_wheels if wheel.name not in fetched]
 
 
 def _fetched(lock: Lock) -> dict[str, Origin]:

@@ -3,11 +3,13 @@
 import hashlib
 import shutil
 import subprocess
+import tarfile
 
 import pytest
 
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
+from envbuild.base.progress import SILENT
 from envbuild.model.profile.addresses import read_address
 from envbuild.resolve.sources import git
 from support.cli import envbuild, envbuild_json
@@ -45,6 +47,27 @@ def test_every_kind_of_ref_gives_its_commit(tmp_path):
         for address, cause in {"@gone": "no branch, tag or commit 'gone'", "-gone": "could not read"}.items():
             with pytest.raises(EnvbuildError, match=cause):
                 git.commit_of(read_address(f"git+{repository.url}{address}", tmp_path), cache)
+
+
+def test_http_and_ssh_use_the_users_own_logins(tmp_path, server, monkeypatch):
+    repository = Repository(server.folder / "private")
+    server.login = "me:hunter2"
+    helper = "!f() { echo username=me; echo password=hunter2; }; f"
+    (tmp_path / "gitconfig").write_text(f'[credential]\nhelper = "{helper}"\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    # This ssh opens no connection: it runs the command here.
+    monkeypatch.setenv("GIT_SSH_COMMAND", 'f() { sh -c "$2"; }; f')
+    monkeypatch.setenv("GIT_SSH_VARIANT", "simple")
+    for url in (f"{server.url}/private/.git", f"ssh://git@127.0.0.1{repository.folder}"):
+        commit = repository.commit({"setup.py": f"# use_scm_version {len(url)}"})
+        repository.commit({"later": url})
+        repository.git("update-server-info")
+        address = read_address(f"git+{url}@{commit[:8]}", tmp_path)
+        with Cache() as cache:
+            archive = git.archive_of(address, git.commit_of(address, cache), cache, SILENT)
+            with tarfile.open(archive) as tar:
+                assert tar.extractfile("source/.git/HEAD").read().strip() == commit.encode()
+                assert not {"source/.git/config", "source/.git/FETCH_HEAD"} & set(tar.getnames())
 
 
 def test_a_git_line_goes_from_a_requirements_file_to_a_lock(tiny, project, tmp_path, monkeypatch):
@@ -124,7 +147,7 @@ def test_a_wheel_at_a_url_is_fetched_again_by_its_hash(tiny, project, server, sh
     assert wheel.name in (project / "images/tiny/python/MISSING.txt").read_text()
 
     forget(shared_cache, project, "tiny-tool")
-    envbuild("install", "tiny", "--venv", "venv", "--locked", "--no-check")
+    envbuild_json("install", "tiny", "--venv", "venv", "--locked", "--no-check")
     assert subprocess.check_output(["venv/bin/python", "-c", "import mine"]) == b"mine\n"
     forget(shared_cache, project, "tiny-tool")
     envbuild("export", "tiny")

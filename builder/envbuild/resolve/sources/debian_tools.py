@@ -24,10 +24,13 @@ def searched_packages(session: Session, fetcher: Fetcher, tool: str) -> list[str
     """At most one, from the list of all of Debian's files, which is slow to fetch."""
 
     def search() -> list[str]:
-        profile = session.profile
-        apt = Apt(fetcher, profile.release, profile.hardware.arch, None, session.progress)
+        release, arch = session.profile.release, session.profile.hardware.arch
+        apt = once(fetcher, (release, arch), lambda: Apt(fetcher, release, arch, None, session.progress))
+        session.progress.note(f"Looking for {tool} among Debian's files")
+        word = tool.removeprefix("-l").encode()
+        near = (each for each in apt.contents() if word in each)
         line = re.compile(rf"(?:usr/)?(?:{_places(tool)})\s+(\S+)$".encode())
-        lists = [match[1].decode() for match in map(line.match, apt.contents()) if match]
+        lists = [match[1].decode() for match in map(line.match, near) if match]
         packages = [each.rpartition("/")[2] for listed in lists for each in listed.split(",")]
         return sorted(packages, key=lambda package: (len(package), package))[:1]
 
