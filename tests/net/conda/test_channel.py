@@ -73,6 +73,12 @@ def test_a_login_is_used_and_kept_nowhere(channel, server, cache, tmp_path, monk
     assert "hunter" not in str(error.value)
 
 
+def test_a_login_in_netrc_is_used(channel, server, cache, home):
+    server.login = "me:hunter2"
+    (home / ".netrc").write_text("machine 127.0.0.1 login me password hunter2\n")
+    assert installed(cache, home / "python")
+
+
 def test_the_proxy_of_condarc_is_used(channel, server, cache, home, monkeypatch):
     """A proxy is asked for whole addresses, so this one keeps the channel under such a name."""
     address = f"{server.url}/proxied"
@@ -84,8 +90,18 @@ def test_the_proxy_of_condarc_is_used(channel, server, cache, home, monkeypatch)
     assert installed(cache, home / "python")
 
 
-@pytest.mark.parametrize("variable", ["PIP_CERT", "CONDA_SSL_VERIFY"])
-def test_a_private_authority_is_trusted_only_when_named(channel, cache, tmp_path, monkeypatch, variable):
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("PIP_CERT", ""),
+        ("CONDA_SSL_VERIFY", ""),
+        ("CONDA_SSL_VERIFY", "false"),
+        ("PIP_TRUSTED_HOST", "127.0.0.1"),
+    ],
+)
+def test_a_private_authority_is_trusted_only_when_named(
+    channel, cache, tmp_path, monkeypatch, variable, value
+):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -98,10 +114,20 @@ def test_a_private_authority_is_trusted_only_when_named(channel, cache, tmp_path
             if variable == "PIP_CERT":
                 with pytest.raises(EnvbuildError, match="could not be read"):
                     solve_python("3.14", X86, cache)
-            monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+            monkeypatch.setenv(variable, value or str(tmp_path / "ca.pem"))
             assert installed(cache, tmp_path / "python")
         finally:
             http.shutdown()
+
+
+def test_a_token_in_the_path_is_not_shown(channel, server, cache, tmp_path, monkeypatch):
+    packages = solve_python("3.14", X86, cache)
+    monkeypatch.setenv(MIRROR_VARIABLE, f"{server.url}/t/hunter2/conda-forge")
+    with pytest.raises(EnvbuildError) as listing:
+        solve_python("3.14", X86, cache)
+    with pytest.raises(EnvbuildError) as download:
+        install(packages, tmp_path / "python", None, cache, SILENT)
+    assert "hunter2" not in f"{listing.value} {download.value}"
 
 
 def test_a_changed_or_missing_file_is_refused(channel, cache, tmp_path):

@@ -10,7 +10,7 @@ from envbuild.base.progress import Progress
 from envbuild.compat.platforms import ARCHES, Arch, runs_here
 from envbuild.image.native.conda import borrow_python
 from envbuild.image.native.interpreter import Interpreter
-from envbuild.image.native.layers import base_layer, python_layer
+from envbuild.image.native.layers import DebianLayer, base_layer, python_layer
 from envbuild.image.native.source import LayerSource
 from envbuild.image.native.tools import Tools
 from envbuild.image.plan import Plan
@@ -42,7 +42,7 @@ def make_layers(
     if not own_base:
         base = base_layer(lock.base, plan.profile.release, arch)
         local_base = base_layer(local_lock.base, plan.profile.release, local_arch)
-    if lock.interpreter:
+    if lock.interpreter and not all(isinstance(source, DebianLayer) for source in missing):
         python = python_layer(lock.interpreter, arch)
     system = lock.system(plan.profile)
     borrowed = None
@@ -68,6 +68,7 @@ def make_layers(
         return layer
 
     def root(source: LayerSource | None) -> Path:
+        """The unpacked layer or, for none, the profile's own base."""
         if source:
             return tree_of(make(source), store)
         assert own_root

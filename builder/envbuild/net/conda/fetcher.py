@@ -9,9 +9,10 @@ from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import Advance, ignore
 from envbuild.model.conda_package import CondaPackage
-from envbuild.net.conda.settings import FIX, ChannelSettings, channel_settings
+from envbuild.net.conda.settings import FIX, ChannelSettings, channel_settings, without_token
 from envbuild.net.packages.client import PackageClient
-from envbuild.net.packages.fetcher import Fetcher
+from envbuild.net.packages.fetcher import Fetcher, WrongHashError
+from envbuild.net.packages.settings import host_of
 
 
 class LockFetcher(Fetcher):
@@ -46,15 +47,16 @@ class _ChannelFetcher(Fetcher):
         try:
             return super().fetch(file, advance, source)
         except EnvbuildError as error:
-            if type(error) is not EnvbuildError:  # Such as a wrong hash, which has a fix of its own
-                raise
-            raise EnvbuildError(error.cause, FIX) from None
+            fix = error.fix if isinstance(error, WrongHashError) else FIX
+            raise EnvbuildError(without_token(error.cause), fix) from None
 
 
 class _ChannelClient(PackageClient):
     def __init__(self, settings: ChannelSettings) -> None:
         super().__init__()
         self.authorities = settings.variables.get("SSL_CERT_FILE", self.authorities)
+        if not settings.checks_certificate:
+            self._trusted.add(host_of(settings.url))
         for scheme in ("http", "https"):
             if proxy := settings.variables.get(f"{scheme.upper()}_PROXY"):
                 self._proxies[scheme] = proxy

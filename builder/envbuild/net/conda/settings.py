@@ -1,13 +1,15 @@
 """The user's way to conda-forge: the mirror, proxy and certificates that conda, mamba or pixi would use."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
-from envbuild.net.packages.settings import connection_settings, pip_settings
+from envbuild.net.packages.settings import connection_settings, host_of, pip_settings
 
 CHANNEL = "conda-forge"
 MIRROR_VARIABLE = "ENVBUILD_CONDA_MIRROR"
@@ -22,6 +24,7 @@ class ChannelSettings:
     """The root of the channel. It may hold a login."""
     variables: dict[str, str] = field(repr=False)
     """Certificates and proxies, as the environment names them."""
+    checks_certificate: bool
 
 
 def public_url() -> str:
@@ -36,7 +39,16 @@ def channel_settings() -> ChannelSettings:
     url = os.environ.get(MIRROR_VARIABLE) or _conda_mirror(conda) or _pixi_mirror() or public_url()
     if "://" not in url:
         url = Path(url).expanduser().absolute().as_uri()
-    return ChannelSettings(url.rstrip("/"), connection_settings(pip_settings()) | _connection(conda))
+    variables = connection_settings(pip_settings()) | _connection(conda)
+    trusted = {host.rpartition("://")[2] for host in variables.get("UV_INSECURE_HOST", "").split()}
+    is_trusted = bool(trusted & {host_of(url), urlsplit(url).hostname})
+    is_off = str(conda.get("ssl_verify")).lower() in ("false", "no", "off", "0")
+    return ChannelSettings(url.rstrip("/"), variables, checks_certificate=not (is_trusted or is_off))
+
+
+def without_token(text: str) -> str:
+    """conda's servers take a token in the path of an address."""
+    return re.sub(r"/t/[^/\s]+/", "/t/.../", text)
 
 
 def _conda_mirror(conda: dict[str, Any]) -> str | None:

@@ -20,7 +20,8 @@ async def _solve(question: dict[str, Any]) -> list[dict[str, Any]]:
         )
         for name, version in question["machine"].items()
     ]
-    client = rattler.Client.default_client(headers=question["headers"], user_agent="envbuild")
+    config = rattler.Config.from_toml("" if question["checks_certificate"] else "tls-no-verify = true")
+    client = rattler.Client.from_config(config, headers=question["headers"], user_agent="envbuild")
     records = await rattler.solve(
         [rattler.Channel(question["url"])],
         question["specs"],
