@@ -63,6 +63,8 @@ LIST_FILES = (
 def _locked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("locked")
     files = {"tiny_tool/__init__.py": "def main():\n    print('hello from tiny')\n"}
+    files["tiny_tool/unstable.py"] = "def f(x):\n    return x in {(None, 1), 2}\n"
+    files["tiny_tool/stable.py"] = "def f(x):\n    return x in {1, 2} or x in (None, 1)\n"
     scripts = "[console_scripts]\ntiny = tiny_tool:main\n"
     make_wheel(folder / "wheels", "tiny-tool", files=files, entry_points=scripts)
     (folder / "profiles").mkdir()
@@ -91,7 +93,10 @@ def test_it_works_in_the_sandbox(plan):
 
 def test_another_cache_gives_the_same_digest(plan, shared_cache, tmp_path):
     with Cache() as cache:
-        image, _ = built(plan, cache)
+        image, root = built(plan, cache)
+        # Python 3.10 orders a set by the address of None, which only now and then changes the bytes.
+        compiled = os.listdir(root / plan.site_packages[1:] / "tiny_tool/__pycache__")
+    assert sorted(compiled) == ["__init__.cpython-310.pyc", "stable.cpython-310.pyc"]
     assert [layer.name for layer in image.layers[:4]] == ["Debian", "apt packages", "Python", "venv"]
     other = tmp_path / "odd: cache"
     (other / "files").mkdir(parents=True)

@@ -39,6 +39,24 @@ for path, source in marshal.loads(sys.stdin.buffer.read()):
 sys.stdout.buffer.write(marshal.dumps(results, 2))
 """
 
+# Before 3.11, marshal writes a set in the order of its hashes, and some of those are addresses. A module with
+# such a constant gets no bytecode. This runs apart from the worker, whose every name shows in what it writes.
+_UNSORTED_SETS = ("3.9", "3.10")
+_DROP_UNSTABLE = """
+import marshal, sys
+def by_address(value):
+    if isinstance(value, (tuple, frozenset)):
+        return any(map(by_address, value))
+    return value is None or value is ... or value != value
+def varies(value):
+    if isinstance(value, frozenset):
+        return len(value) > 1 and by_address(value)
+    return any(map(varies, getattr(value, "co_consts", ())))
+results = marshal.loads(sys.stdin.buffer.read())
+kept = [b"" if pyc and varies(marshal.loads(pyc[16:])) else pyc for pyc in results]
+sys.stdout.buffer.write(marshal.dumps(kept, 2))
+"""
+
 
 class Bytecode:
     """Collects the modules of one layer, and compiles them while the layer is still being written.
@@ -58,6 +76,7 @@ class Bytecode:
         self._pool = pool
         self._interpreter = interpreter
         self._tag = f"cpython-{python.replace('.', '')}"
+        self._sorts_sets = python not in _UNSORTED_SETS
         self._cache = cache
         self._cache_key = cache_key
         self._folder = cache.scratch()
@@ -109,6 +128,10 @@ class Bytecode:
         if not (kept and _restore(kept, results)):
             with sources.open("rb") as stdin, results.open("wb") as stdout:
                 self._interpreter().run(_WORKER, stdin, stdout)
+            if not self._sorts_sets:
+                with results.open("rb") as stdin:
+                    stable = self._interpreter().run(_DROP_UNSTABLE, stdin)
+                results.write_bytes(stable)
             if kept:
                 files.write(kept, isal_zlib.compress(results.read_bytes(), 1))
         sources.unlink()

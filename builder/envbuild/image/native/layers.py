@@ -51,7 +51,7 @@ def base_layer(debs: Sequence[Deb], release: Release, arch: Arch) -> LayerSource
 
 
 def python_layer(packages: Sequence[CondaPackage], arch: Arch) -> LayerSource:
-    return PythonLayer("Python", fingerprint(FORMAT_KEY, layout.PYTHON, _hashes(packages)), packages, arch)
+    return PythonLayer("Python", fingerprint(FORMAT_KEY, "python", _hashes(packages)), packages, arch)
 
 
 def _hashes(downloads: Sequence[LockedFile]) -> list[str]:
