@@ -88,6 +88,15 @@ def test_a_main_submodule_must_import_and_an_optional_one_need_not(world):
     assert moves(world.prove("fast")) == {"fast": ("2", "1")}
 
 
+def test_a_required_package_that_is_only_a_placeholder(world):
+    world.release("kernels", "0.0", "2026-01-01", None)
+    world.release("fast", "1", "2026-02-01")
+    world.release(
+        "fast", "2", "2026-06-01", "import importlib.util as u; u.find_spec('kernels')", ["kernels"]
+    )
+    assert moves(world.prove("fast")) == {"fast": ("2", "1")}
+
+
 def test_a_namespace_package_on_an_index_with_no_days(world):
     for version in range(1, 9):
         code = "raise TypeError('Descriptors cannot be created')" if version > 3 else ""

@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes.util
-import functools
 import importlib
 import importlib.util
-import os
 import re
-import shutil
 import sys
 import traceback
-from collections.abc import Iterable
-from types import FrameType
 from typing import Any
 
 from ..context import Context
-
-_sought: list[tuple[str, str]] = []
-"""The system's files that the running import looked for in vain, bin/NAME or libNAME.so, and who did."""
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+from ..imports import watch
 
 
 def use_first(_: Context, folders: list[str]) -> None:
@@ -28,8 +19,7 @@ def use_first(_: Context, folders: list[str]) -> None:
 
 
 def attempt(context: Context, target: str) -> None:
-    _watch_the_system()
-    _sought.clear()
+    watch.restart()
     module_name, _, name = target.partition(":")
     try:
         module = importlib.import_module(module_name)
@@ -39,6 +29,7 @@ def attempt(context: Context, target: str) -> None:
             context.details["lazy"] = _lazy_names(module)
     except (Exception, SystemExit) as error:
         context.details["error"] = _evidence(error)
+    context.details["missed"] = watch.modules[:]
 
 
 def _member(module: Any, name: str) -> None:
@@ -57,34 +48,6 @@ def _lazy_names(module: Any) -> list[str]:
     return sorted({name for name in names if name not in vars(module) and not name.startswith("_")})
 
 
-@functools.cache
-def _watch_the_system() -> None:
-    """Packages word the lack of a program or a library as they like, so their search is watched instead."""
-    find_library = ctypes.util.find_library
-
-    def find_and_note(name: str) -> str | None:
-        found = find_library(name)
-        if found is None:
-            _sought.append((f"lib{name}.so", _running()))
-        return found
-
-    def note_program(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "subprocess.Popen" and isinstance(arguments[0], str) and not shutil.which(arguments[0]):
-            _sought.append((f"bin/{arguments[0]}", _running()))
-
-    ctypes.util.find_library = find_and_note
-    sys.addaudithook(note_program)
-
-
-def _running(frames: Iterable[FrameType] = ()) -> str:
-    """The top module of the innermost frame that is neither Python's own nor the suite's."""
-    for frame in frames or [frame for frame, _ in traceback.walk_stack(None)]:
-        file = str(frame.f_globals.get("__file__"))
-        if file != __file__ and ("-packages/" in file or not file.startswith((_STANDARD_LIBRARY, "None"))):
-            return str(frame.f_globals.get("__name__")).partition(".")[0]
-    return ""
-
-
 def _evidence(outermost: BaseException) -> dict[str, Any]:
     errors = [outermost]
     while len(errors) < 20 and (reason := _reason_for(errors[-1])):
@@ -94,15 +57,14 @@ def _evidence(outermost: BaseException) -> dict[str, Any]:
     message = " ".join(str(error).split())[:500]
     libraries = re.findall(r"([\w.+-]+\.so[\d.]*): cannot open shared object", message)
     absent = error.name if isinstance(error, ModuleNotFoundError) else None
-    is_about_a_module = absent or _lacking_module(error)
-    sought = [] if is_about_a_module else [file for file, who in _sought if who == _running(frames[::-1])]
     log = traceback.format_exception(type(outermost), outermost, outermost.__traceback__)
     return {
         "message": f"{type(error).__name__}: {message}".rstrip(": "),
         "files": [str(frame.f_globals.get("__file__")) for frame in reversed(frames)],
         "lacking_file": _location(_lacking_module(error)),
         "absent_module": absent,
-        "system_files": [*libraries, *reversed(sought)],
+        "libraries": libraries,
+        "sought": [] if absent or _lacking_module(error) else watch.system_files[::-1],
         "deliberate": _is_deliberate(error),
         "log": "".join(log)[-4000:],
     }

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..spec import normalise
 from .installed import Installed
 
 GPU = "a GPU"
@@ -61,6 +62,7 @@ def of_error(subject: str, target: str, error: dict[str, Any], installed: Instal
     callers = list(dict.fromkeys(filter(None, map(installed.owner, error["files"]))))
     lacks = installed.owner(error["lacking_file"] or "")
     needs = (what for what, signs in _MACHINE_LACKS.items() if re.search(signs, message, re.IGNORECASE))
+    sought = [file for file, seeker in error["sought"] if installed.owner(seeker) in callers[:1]]
     return Failure(
         subject,
         target,
@@ -72,15 +74,29 @@ def of_error(subject: str, target: str, error: dict[str, Any], installed: Instal
         installed.named_in(message),
         installed.requirements(callers[0], optional=True) if callers else [],
         None if lacks else error["absent_module"],
-        error["system_files"],
+        [*error["libraries"], *sought],
         None if lacks else next(needs, None),
         error["deliberate"],
     )
+
+
+def of_placeholder(
+    subject: str, target: str, missed: list[list[str]], installed: Installed
+) -> Failure | None:
+    """An import that got by without a module, although it requires a package of that name, which is empty."""
+    for module, seeker in missed:
+        package = normalise(module)
+        if package in installed and not installed.has_code(package):
+            asker = installed.owner(seeker)
+            if asker and package in installed.requirements(asker):
+                message = f"no module {module}: {asker} requires that package, and it is only a placeholder"
+                return Failure(subject, target, statement_of(target), message, "", package, [asker])
+    return None
 
 
 def of_crash(subject: str, target: str, reason: str, log: str, installed: Installed) -> Failure:
     """faulthandler's log has the innermost frame first."""
     error = dict.fromkeys(("lacking_file", "absent_module", "deliberate"))
     files = re.findall(r'File "([^"]+)"', log)
-    evidence = {**error, "message": reason, "log": log, "files": files, "system_files": []}
+    evidence = {**error, "message": reason, "log": log, "files": files, "libraries": [], "sought": []}
     return of_error(subject, target, evidence, installed)

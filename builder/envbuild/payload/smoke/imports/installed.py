@@ -54,6 +54,9 @@ class Installed:
         shown = [module for module in shown if module.startswith(tuple(f"{name}." for name in names))]
         return names, sorted({*main, *shown})
 
+    def has_code(self, package: str) -> bool:
+        return bool(self._code(package))
+
     def description(self, package: str) -> str:
         return self._distributions[package].read_text("METADATA") or ""
 

@@ -137,7 +137,8 @@ class Prover:
         if "error" in details:
             return failures.of_error(subject, target, details["error"], self._installed), was_fresh, []
         if reply["status"] == "passed":
-            return None, was_fresh, details.get("lazy", [])
+            hollow = failures.of_placeholder(subject, target, details["missed"], self._installed)
+            return hollow, was_fresh, details.get("lazy", [])
         self._retire()
         crash = failures.of_crash(subject, target, reply["reason"], details.get("log", ""), self._installed)
         return crash, was_fresh, []
