@@ -150,14 +150,25 @@ def test_a_wheel_at_a_url_is_fetched_again_by_its_hash(tiny, project, server, sh
     envbuild_json("install", "tiny", "--venv", "venv", "--locked", "--no-check")
     assert subprocess.check_output(["venv/bin/python", "-c", "import mine"]) == b"mine\n"
     forget(shared_cache, project, "tiny-tool")
-    envbuild("export", "tiny")
+    envbuild_json("export", "tiny")
     assert (project / "wheels" / wheel.name).read_bytes() == wheel.read_bytes()
+    forget(shared_cache, project, "tiny-tool")
+    envbuild_json("bundle", "tiny", "--output", "bundle")
+    assert wheel.read_bytes() in [path.read_bytes() for path in (project / "bundle").rglob("*.whl")]
 
     forget(shared_cache, project, "tiny-tool")
     make_wheel(server.folder, "tiny-tool", files={"mine.py": "print('replaced')"})
     assert "envbuild lock tiny -P tiny-tool" in envbuild("build", "tiny", status=1).stderr
     envbuild("lock", "tiny", "-P", "tiny-tool")
     assert python("import mine") == "replaced\n"
+
+
+def test_docker_builds_with_a_wheel_from_a_url(tiny, project, server, shared_cache, engine):
+    wheel = make_wheel(server.folder, "tiny-tool", files={"mine.py": f"print('mine')  # {server.url}"})
+    write_profile(project, f"tiny-tool @ {server.url}/{wheel.name}")
+    envbuild("lock", "tiny")
+    forget(shared_cache, project, "tiny-tool")
+    assert python("import mine", "--builder", "docker") == "mine\n"
 
 
 def test_an_archive_at_a_url_must_have_its_hash_and_its_name(tiny, project, server):

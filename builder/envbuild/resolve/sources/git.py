@@ -38,7 +38,7 @@ def commit_of(address: Address, cache: Cache) -> str:
         if name in commits:
             return commits.get(f"{name}^{{}}", commits[name])
     if re.fullmatch(r"[0-9a-fA-F]{4,39}", ref):
-        clone.git("fetch", "--filter=tree:0", *_EVERYTHING)
+        clone.fetch_all_commits()
         found = [
             commit for commit in clone.git("rev-list", "--all").split() if commit.startswith(ref.lower())
         ]
@@ -70,6 +70,11 @@ class _Clone:
         self.git("init", "--template=")
         self.git("remote", "add", "origin", address.url)
 
+    def fetch_all_commits(self) -> None:
+        # A server of plain files refuses a depth. Given a filter, git would fetch from it without end.
+        is_plain = self._run("fetch", "--depth=1", "origin", "HEAD").returncode
+        self.git("fetch", *([] if is_plain else self._only_commits()), *_EVERYTHING)
+
     def check_out(self, commit: str) -> None:
         if self._run("fetch", "--depth=1", "origin", commit).returncode:  # Not every server allows it.
             self.git("fetch", *_EVERYTHING)
@@ -84,9 +89,12 @@ class _Clone:
             self.git(*allowed, "submodule", "update", "--init", "--recursive")
 
     def add_history(self) -> None:
-        if (self.folder / ".git/shallow").exists():
-            head = self.git("rev-parse", "HEAD").strip()
-            self.git("fetch", "--unshallow", "--filter=tree:0", "--tags", "origin", head)
+        if options := self._only_commits():
+            self.git("fetch", *options, "--tags", "origin", self.git("rev-parse", "HEAD").strip())
+
+    def _only_commits(self) -> list[str]:
+        """The options that complete a shallow clone's history, without the files of each commit."""
+        return ["--unshallow", "--filter=tree:0"] if (self.folder / ".git/shallow").exists() else []
 
     def paths(self, with_history: bool) -> list[Path]:
         def is_wanted(path: Path) -> bool:
