@@ -54,6 +54,13 @@ def test_start_up_loads_one_module(bare):
     assert guarded - set(run(python, "-c", code).stdout.split()) == {"_envbuild_guards"}
 
 
+def test_a_bitsandbytes_without_a_version_needs_no_guard(bare):
+    python, site = bare
+    fake_package(site, "bitsandbytes", "", "0.41.1")
+    done = run(python, "-W", "error", "-c", f"import bitsandbytes; {STATES}")
+    assert "cpu-4bit-gradients=not-needed" in done.stdout
+
+
 def test_uv_pip_check_is_undisturbed(bare):
     python, site = bare
     fake_package(site, "one", "")
