@@ -8,10 +8,10 @@ from packaging.version import Version
 from envbuild.compat.builds import torch_builds
 from envbuild.compat.judging import conflicts, matches
 from envbuild.compat.note import Note
+from envbuild.compat.query import Found, Resolved
 from envbuild.compat.ranges import bounds, is_ceiling
 from envbuild.compat.requirements import Requirements, rank
 from envbuild.compat.rules import Rules
-from envbuild.compat.search import Found, Resolved
 from envbuild.compat.stack import is_unknown
 from envbuild.compat.tables import dotted
 

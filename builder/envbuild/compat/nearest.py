@@ -10,9 +10,10 @@ from packaging.version import Version
 
 from envbuild.compat.builds import cuda_versions, torch_builds
 from envbuild.compat.judging import conflicts, matches
+from envbuild.compat.query import Found, Resolved
 from envbuild.compat.ranges import bounds
 from envbuild.compat.requirements import PRECEDENCE, rank
-from envbuild.compat.search import Found, Resolved, Search
+from envbuild.compat.search import Search
 from envbuild.compat.tables import numbers
 
 MAX_TRIALS = 12

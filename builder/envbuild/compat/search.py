@@ -3,9 +3,9 @@
 Resolve; take one conflict; for each way out of it, add that constraint and go on, depth first.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Generic, Protocol, TypeVar
+from typing import Generic
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -13,6 +13,7 @@ from packaging.version import Version
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError, UsageError
 from envbuild.compat.implied import implied_limits
 from envbuild.compat.judging import Match, conflicts, matches
+from envbuild.compat.query import Found, Limits, Query, Resolve, ResolvedT
 from envbuild.compat.ranges import bounds, complement, is_ceiling
 from envbuild.compat.requirements import Requirements, rank
 from envbuild.compat.rules import Rules
@@ -22,47 +23,6 @@ from envbuild.compat.tables import dotted, table
 from envbuild.compat.target import Target
 
 MAX_RESOLUTIONS = 40
-Limits = Mapping[str, SpecifierSet]
-
-
-class Resolved(Protocol):
-    @property
-    def version(self) -> str: ...
-
-
-ResolvedT = TypeVar("ResolvedT", bound=Resolved, covariant=True)
-
-
-class Resolve(Protocol[ResolvedT]):
-    """Resolves the profile's requirements, or others `instead`, with `extra`. Raises UnsatisfiableError."""
-
-    def __call__(
-        self,
-        constraints: Sequence[str],
-        extra: Sequence[str],
-        torch_index: str | None,
-        /,
-        *,
-        instead: Requirements = ...,
-    ) -> Mapping[str, ResolvedT]: ...
-
-
-@dataclass(frozen=True)
-class Query:
-    """What is asked of the resolver beyond the profile, and the conflicts that led to asking it."""
-
-    source: TorchSource
-    limits: Limits = field(default_factory=dict)
-    extra: tuple[str, ...] = ()
-    added: tuple[Match, ...] = ()
-    moved: tuple[tuple[str, Match], ...] = ()
-
-
-@dataclass(frozen=True)
-class Found(Generic[ResolvedT]):
-    packages: Mapping[str, ResolvedT]
-    stack: Stack
-    query: Query
 
 
 @dataclass

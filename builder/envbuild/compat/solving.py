@@ -11,9 +11,10 @@ from envbuild.compat.builds import check_hardware
 from envbuild.compat.lock_notes import notes_for
 from envbuild.compat.nearest import nearest_working_set
 from envbuild.compat.note import Note
+from envbuild.compat.query import Resolve, Resolved, ResolvedT
 from envbuild.compat.requirements import Requirements
 from envbuild.compat.rules import Rules
-from envbuild.compat.search import Resolve, Resolved, ResolvedT, Search
+from envbuild.compat.search import Search
 from envbuild.compat.sources import COMPANIONS
 from envbuild.compat.stack import Stack
 

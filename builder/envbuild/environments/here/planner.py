@@ -8,8 +8,9 @@ from packaging.requirements import Requirement
 from envbuild import compat
 from envbuild.base.errors import UnsatisfiableError
 from envbuild.base.packages import is_torch_or_cuda
+from envbuild.compat.query import Found
 from envbuild.compat.requirements import Requirements, rank
-from envbuild.compat.search import Found, Search
+from envbuild.compat.search import Search
 from envbuild.compat.stack import Stack
 from envbuild.environments import sources
 from envbuild.environments.portable import state
