@@ -27,7 +27,7 @@ def restart() -> None:
 
 def _running() -> str:
     """The file of the innermost frame that is neither Python's own nor the suite's."""
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(sys._getframe()):
         file = str(frame.f_globals.get("__file__"))
         is_pythons = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
         if not (is_pythons or file.startswith(_NOT_A_PACKAGE)):
@@ -60,4 +60,4 @@ def _install() -> None:
 
     ctypes.util.find_library = find_and_note
     sys.addaudithook(note_program)
-    sys.meta_path.append(_LastFinder)  # type: ignore[arg-type]
+    sys.meta_path.append(_LastFinder)
