@@ -52,11 +52,13 @@ def releases(
     fetcher: Fetcher, package: str, python: Interpreter | None = None, *, yanked: bool = False
 ) -> list[Release]:
     """Oldest first. With `python`, only those that suit it. The sources are asked once for each fetcher."""
-    files = fetcher.once(("releases", package), partial(_files, fetcher, package))
-    found = [
-        Release(version, [file for file in links if yanked or not file.yanked]) for version, links in files
-    ]
-    return [release for release in found if release.files and (python is None or release.suits(python))]
+
+    def select() -> list[Release]:
+        files = fetcher.once(("files", package), partial(_files, fetcher, package))
+        found = [Release(v, [file for file in links if yanked or not file.yanked]) for v, links in files]
+        return [release for release in found if release.files and (python is None or release.suits(python))]
+
+    return list(fetcher.once(("releases", package, python, yanked), select))
 
 
 def _files(fetcher: Fetcher, package: str) -> list[tuple[Version, list[Link]]]:
