@@ -34,7 +34,7 @@ class Commands:
         self, name: str, about: str, handler: Callable[[argparse.Namespace], Outcome], *shared: str
     ) -> argparse.ArgumentParser:
         parser = self.parsers.add_parser(name, help=about, description=about, allow_abbrev=False)
-        parser.set_defaults(handler=handler)
+        parser.set_defaults(handler=handler, verbose=False)
         for option in shared:
             parser.add_argument(option, **_SHARED[option])
         if name != "run" and {"profile", "profiles", "--builder"} & set(shared):
