@@ -44,7 +44,7 @@ def test_a_sound_old_stack_ends_built(project, tmp_path):
 @pytest.mark.stack
 def test_an_old_trainer_is_checked_without_quantization(suite, cpu_python, tmp_path):
     pins = ["transformers==4.36.2", "tokenizers==0.15.2", "huggingface-hub==0.25.2", "requests==2.32.3"]
-    pins += ["urllib3==2.2.3", "charset-normalizer==3.4.0", "peft==0.7.1"]
+    pins += ["urllib3==2.2.3", "charset-normalizer==3.4.0", "certifi", "idna", "peft==0.7.1"]
     old = overlay(cpu_python, tmp_path / "old", *pins)
     fitting = overlay(cpu_python, tmp_path / "fitting", "accelerate==0.25.0")
 
