@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import subprocess
 import tarfile
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +12,10 @@ from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import SILENT
 from envbuild.model.profile.addresses import read_address
+from envbuild.model.session import open_session
+from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.sources import git
+from envbuild.resolve.wheels import lock_wheels
 from support.cli import envbuild, envbuild_json
 from support.sources import (
     Repository,
@@ -169,6 +173,20 @@ def test_docker_builds_with_a_wheel_from_a_url(tiny, project, server, shared_cac
     envbuild("lock", "tiny")
     forget(shared_cache, project, "tiny-tool")
     assert python("import mine", "--builder", "docker") == "mine\n"
+
+
+def test_resolving_again_in_one_command_asks_no_source(tiny, project, tmp_path, server):
+    repository = Repository(tmp_path / "repository")
+    repository.commit(package("tiny-git"))
+    wheel = make_wheel(server.folder, "tiny-url")
+    envbuild("lock", "tiny")
+    bare = replace(locked(project), wheels=())
+    write_profile(project, f"tiny-git @ git+{repository.url}", f"tiny-url @ {server.url}/{wheel.name}")
+    with open_session("tiny", SILENT) as session, Fetcher(session.cache) as fetcher:
+        first = lock_wheels(session, fetcher, bare, None)
+        shutil.rmtree(repository.folder)
+        assert lock_wheels(session, fetcher, bare, None) == first
+    assert (len(first.origins), len(server.requests)) == (2, 1)
 
 
 def test_an_archive_at_a_url_must_have_its_hash_and_its_name(tiny, project, server):
