@@ -73,7 +73,7 @@ def test_files_as_people_save_them(project, text):
         ('"T4"', "\u201cT4\u201d", 7, "straight quotes"),
         ("count =", "count\u00a0=", 8, "NO-BREAK SPACE"),
         ('"3.11"', "3.11", 2, "in quotes"),
-        ('"3.11"', '"3.9"', 2, "3.11 or 3.13"),
+        ('"3.11"', '"3.9"', 2, "3.10, 3.11, 3.12"),
         ('"3.11"', '"3.11.2"', 2, "two numbers"),
         ('"12.1"', "12.1", 9, "in quotes"),
         ("count = 2", "count = 0", 8, "whole number"),

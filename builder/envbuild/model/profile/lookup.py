@@ -46,7 +46,7 @@ def load(name_or_path: str | os.PathLike[str]) -> Profile:
         raise _source("apt", chain).error("apt cannot add to a base of your own.", fix, "apt")
     python = merged.get("python", Profile.python)
     if not merged.get("base") and python not in PYTHONS:
-        fix = f'Use {" or ".join(PYTHONS)}, or name an image that has it: base = "python:{python}".'
+        fix = f'Use one of {", ".join(PYTHONS)}, or name an image that has it: base = "python:{python}".'
         raise _source("python", chain).error(f"envbuild's own base has no Python {python}.", fix, "python")
     packages = [item for items in merged.get("packages", {}).values() for item in items]
     imports = merged.get("imports", {})

@@ -1,6 +1,7 @@
 """One call of a build backend inside the image's base, with no network and no credential."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from envbuild.resolve.sources.source import Source
 from envbuild.runtime import runners
 from envbuild.runtime.job import Job, Mount
 
+_STEP = re.compile(r"(?m)^(?:\[[ \d/%]+\]|building |Compiling |-- ).*")
+"""How ninja, make, setuptools, Cython and cmake tell their progress."""
 _ENVIRONMENT = {
     "SOURCE_DATE_EPOCH": str(EPOCH),
     "PYTHONHASHSEED": "0",
@@ -68,8 +71,8 @@ def call(
         def take(data: bytes) -> None:
             output.extend(data)
             file.write(data)
-            if lines := data.decode(errors="replace").strip().splitlines():
-                shown = "".join(filter(str.isprintable, lines[-1]))
+            if steps := _STEP.findall(data.decode(errors="replace")):
+                shown = "".join(filter(str.isprintable, steps[-1]))
                 session.progress.status(f"{source.name}: {shown[:80]}")
 
         # With -c and not a path, the folder of the script stays off sys.path.
