@@ -42,7 +42,7 @@ def test_the_check_sorts_what_a_project_imports(tmp_path):
     def run_python(arguments):
         return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, env=env, text=True)
 
-    found = imports.check(tree, tmp_path, run_python)
+    found = imports.check(tree, tmp_path / "check", run_python)
 
     assert found.passed == 3
     assert list(found.failed) == ["import crashes", "import needs_other", "from sound import gone"]

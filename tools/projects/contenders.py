@@ -55,9 +55,8 @@ class Envbuild:
         trial.result.outcome = FAILED if made["verdict"] == "failed" else BUILT
         errors = [finding for finding in made.get("findings", []) if finding["severity"] == "error"]
         trial.result.message = "\n".join(map(_cause_and_fix, errors))
-        trial.check_imports(
-            [*self._program, "run", "--locked", trial.project.name, "--", "python"], self._env
-        )
+        run = ("run", "--locked", "--volume", f"{trial.check_folder}:{trial.check_folder}:ro")
+        trial.check_imports([*self._program, *run, trial.project.name, "--", "python"], self._env)
 
     def free_space(self) -> None:
         call([*self._program, "cache", "prune", "--all"], self._caches, self._env)

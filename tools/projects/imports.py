@@ -9,7 +9,6 @@ from pathlib import Path
 from projects import probe, statements
 from projects.results import Imports
 
-_FOLDER = Path(".import-check")
 _LACKS_GPU = (
     r"Found no NVIDIA driver|No CUDA GPUs are available|no CUDA-capable device|0 active drivers|"
     r"CUDA driver version is insufficient|NVML Shared Library Not Found|"
@@ -19,13 +18,13 @@ _LACKS_DISPLAY = r"no display name|(connect to|open) (X server|display)|failed t
 _SHOWS_A_LACK = re.compile(f"{_LACKS_GPU}|{_LACKS_DISPLAY}|{probe.NO_NETWORK}", re.IGNORECASE)
 
 
-def check(tree: Path, copy: Path, run_python: Callable[[Sequence[str]], str]) -> Imports:
-    """`run_python` starts the environment's Python in `copy` with some arguments, and returns its output."""
+def check(tree: Path, folder: Path, run_python: Callable[[Sequence[str]], str]) -> Imports:
+    """`run_python` starts the environment's Python, which must see `folder`, and returns its output."""
     wanted = statements.collect(tree)
-    (copy / _FOLDER).mkdir()
-    shutil.copy(probe.__file__, copy / _FOLDER / "probe.py")
-    (copy / _FOLDER / "imports.json").write_text(json.dumps(wanted))
-    output = run_python([str(_FOLDER / "probe.py"), str(_FOLDER / "imports.json")])
+    folder.mkdir()
+    shutil.copy(probe.__file__, folder / "probe.py")
+    (folder / "imports.json").write_text(json.dumps(wanted))
+    output = run_python([str(folder / "probe.py"), str(folder / "imports.json")])
     answers = json.loads(output.splitlines()[-1])
 
     found, absent = Imports(), set()

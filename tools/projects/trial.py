@@ -33,6 +33,8 @@ class Trial:
         self.project = project
         self.scratch = scratch
         self.copy = Path(shutil.copytree(project.tree, scratch / project.name, symlinks=True))
+        # Outside the copy, whose files may be inputs of the lock.
+        self.check_folder = scratch / ".import-check"
         self.result = Result()
         self._deadline = time.monotonic() + limit_s
 
@@ -66,7 +68,7 @@ class Trial:
         def run_python(arguments: Sequence[str]) -> str:
             return self.output("imports", [*python, *arguments], env)
 
-        self.result.imports = imports.check(self.project.tree, self.copy, run_python)
+        self.result.imports = imports.check(self.project.tree, self.check_folder, run_python)
 
     def _wait(self, process: subprocess.Popen[str], step: str) -> tuple[str, str]:
         while time.monotonic() < self._deadline:
