@@ -41,8 +41,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def redact(text: str) -> str:
-    """Text without the logins and query strings of its URLs, where credentials travel."""
+    """Text without what carries credentials in its URLs: logins, query strings and conda's /t/TOKEN."""
     text = re.sub(r"(?<=://)[^/\s:]{0,500}(:\S{0,2000})?@(?!sha256:)", "", text)
+    text = re.sub(r"(https?://\S{1,500}?/t/)[^/\s]{1,500}/", r"\1.../", text)
     return re.sub(r"((?:://|url: /)[^\s?]{0,2000})\?[^\s)`'\"]+", r"\1", text)
 
 

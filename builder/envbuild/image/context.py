@@ -10,7 +10,7 @@ from envbuild.image.file import File
 from envbuild.image.payload import ARCHIVE
 from envbuild.image.plan import Plan
 from envbuild.model import layout, lock_file
-from envbuild.net.conda.settings import public_url
+from envbuild.net.packages.channel import public_url
 from envbuild.net.packages.mirrors import SNAPSHOT
 from envbuild.net.packages.settings import TORCH_INDEX
 from envbuild.oci import tar

@@ -12,7 +12,7 @@ from envbuild.image.context import render
 from envbuild.image.engine import Engine
 from envbuild.image.native.build import build_base
 from envbuild.image.plan import Plan
-from envbuild.net.conda.fetcher import LockFetcher
+from envbuild.net.packages.fetcher import Fetcher
 from envbuild.oci.store import LayerStore
 from envbuild.oci.tar import Entry
 from envbuild.oci.tree import Tree
@@ -33,8 +33,8 @@ def build_with_docker(plan: Plan, store: LayerStore, progress: Progress) -> Buil
     for path, data in render(plan).items():
         context.add(Entry(path), [data])
     needed = {path: file for path, file in plan.context_downloads.items() if file not in plan.lock.base}
-    with LockFetcher(store.cache) as fetcher:
-        fetched = fetcher.fetch_all(list(needed.values()), progress)  # type: ignore[arg-type]
+    with Fetcher(store.cache) as fetcher:
+        fetched = fetcher.fetch_all(list(needed.values()), progress)
     for path, cached in zip(needed, fetched, strict=True):
         context.link(str(cached), path)
 

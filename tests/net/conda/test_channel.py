@@ -12,8 +12,8 @@ from envbuild.base.errors import EnvbuildError, UnsatisfiableError, UsageError
 from envbuild.base.progress import SILENT
 from envbuild.compat.platforms import ARCHES
 from envbuild.image.conda.unpack import install
-from envbuild.net.conda.settings import MIRROR_VARIABLE, channel_settings, public_url
 from envbuild.net.conda.solving import solve_python
+from envbuild.net.packages.channel import MIRROR_VARIABLE, channel_settings, public_url
 from support.conda import PLACEHOLDER, publish
 
 X86 = ARCHES["x86_64"]

@@ -10,7 +10,7 @@ from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import Progress
 from envbuild.image.conda import prefix
 from envbuild.model.conda_package import CondaPackage
-from envbuild.net.conda.fetcher import LockFetcher
+from envbuild.net.packages.fetcher import Fetcher
 
 
 def files_of(
@@ -32,8 +32,8 @@ def install(
     packages: Sequence[CondaPackage], folder: Path, authorities: str | None, cache: Cache, progress: Progress
 ) -> None:
     """Fetches the packages, and installs them to run from a new folder on this machine."""
-    with LockFetcher(cache) as fetcher:
-        archives = dict(zip(packages, fetcher.fetch_all(packages, progress), strict=True))  # type: ignore[arg-type]
+    with Fetcher(cache) as fetcher:
+        archives = dict(zip(packages, fetcher.fetch_all(packages, progress), strict=True))
     prefix.write(files_of(packages, archives.__getitem__, str(folder), authorities, cache), folder)
 
 

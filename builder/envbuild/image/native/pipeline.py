@@ -16,7 +16,7 @@ from envbuild.image.native.tools import Tools
 from envbuild.image.plan import Plan
 from envbuild.model.lock import Lock
 from envbuild.model.lock_file import shipped_locks
-from envbuild.net.conda.fetcher import LockFetcher
+from envbuild.net.packages.fetcher import Fetcher
 from envbuild.oci.model import Image, Layer
 from envbuild.oci.store import LayerStore
 from envbuild.oci.unpack import root_of, tree_of
@@ -83,13 +83,13 @@ def make_layers(
         return Interpreter(local_root.result(), plan.profile.release.python_path, local_arch)
 
     with ExitStack() as stack:
-        fetcher = stack.enter_context(LockFetcher(store.cache))
+        fetcher = stack.enter_context(Fetcher(store.cache))
         count = min(cores(), _MAX_WORKERS)
         tools = Tools(
             store.cache,
             plan.profile.python,
             system,
-            downloads=stack.enter_context(fetcher.fetching(needed, progress)),  # type: ignore[arg-type]
+            downloads=stack.enter_context(fetcher.fetching(needed, progress)),
             advance=stack.enter_context(progress.bar("Assembling", sum(file.size for file in needed))),
             base_root=lambda: base_root.result(),
             interpreter=interpreter,

@@ -1,1 +1,1 @@
-"""conda-forge: where it is, which of its packages go together, and their files."""
+"""Choosing packages of conda-forge, with rattler."""

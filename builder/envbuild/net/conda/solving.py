@@ -16,7 +16,7 @@ from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.compat.platforms import Arch
 from envbuild.model.conda_package import CondaPackage
-from envbuild.net.conda.settings import CHANNEL, FIX, channel_settings, without_token
+from envbuild.net.packages.channel import CHANNEL, FIX, channel_settings
 from envbuild.net.packages.settings import host_of
 
 # The oldest system that torch's wheels run on, so that the packages also serve a venv there.
@@ -40,7 +40,7 @@ def solve(specs: Sequence[str], arch: Arch, cache: Cache) -> tuple[CondaPackage,
         cause = f"{CHANNEL} has no {', '.join(specs)} for {arch.name}:\n{answer['conflict'].strip()}"
         raise UnsatisfiableError(cause, "If you use a mirror, use a complete one.")
     if "failure" in answer:
-        reason = without_token(answer["failure"].strip())
+        reason = answer["failure"].strip()
         raise EnvbuildError(f"{CHANNEL}'s package lists could not be read: {reason}", FIX)
     for row in answer["packages"]:
         if not (row["sha256"] and row["size"]):

@@ -14,10 +14,11 @@ from envbuild.base.errors import EnvbuildError
 from envbuild.base.files import sha256_of
 from envbuild.base.parallel import workers
 from envbuild.base.progress import Advance, Progress, ignore
-from envbuild.model.lock import Deb, DebGoneError
+from envbuild.model.conda_package import CondaPackage
+from envbuild.model.lock import Deb, DebGoneError, LockedFile
 from envbuild.model.wheel import Wheel
 from envbuild.net.http import Missing, Unavailable
-from envbuild.net.packages import mirrors
+from envbuild.net.packages import channel, mirrors
 from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.indexes import WheelFinder
 from envbuild.net.packages.settings import IndexSettings, index_settings
@@ -43,13 +44,15 @@ class Fetcher:
         self._finder = WheelFinder(self.http)
         self._mutex = threading.Lock()
         self._answers: dict[Hashable, Any] = {}
-        self._asking: dict[Hashable, threading.Lock] = {}
+        self._asking: dict[Hashable, threading.RLock] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.http.close()
+        if "_channel" in vars(self):
+            self._channel.close()
 
     @cached_property
     def settings(self) -> IndexSettings:
@@ -59,22 +62,32 @@ class Fetcher:
     def mirrors(self) -> dict[str, list[str]]:
         return mirrors.mirrors()
 
-    def once(self, question: Hashable, ask: Callable[[], T]) -> T:
-        """The answer, which is remembered for this fetcher's life. Threads that ask together share it."""
-        with self._asking.setdefault(question, threading.Lock()):
-            if question not in self._answers:
-                self._answers[question] = ask()
-            return cast(T, self._answers[question])
+    @cached_property
+    def _channel(self) -> channel.ChannelClient:
+        return channel.ChannelClient()
 
-    def missing_bytes(self, files: Iterable[Wheel | Deb]) -> int:
+    def once(self, question: Hashable, ask: Callable[[], T]) -> T:
+        """The answer, or the failure, holds for this fetcher's life. Threads that ask together share it."""
+        with self._asking.setdefault(question, threading.RLock()):
+            if question not in self._answers:
+                try:
+                    self._answers[question] = ask()
+                except EnvbuildError as error:
+                    self._answers[question] = error
+            answer = self._answers[question]
+        if isinstance(answer, EnvbuildError):
+            raise answer
+        return cast(T, answer)
+
+    def missing_bytes(self, files: Iterable[LockedFile]) -> int:
         return sum(file.size for file in files if not self.cache.file(file.sha256).exists())
 
-    def fetch_all(self, files: Sequence[Wheel | Deb], progress: Progress) -> list[Path]:
+    def fetch_all(self, files: Sequence[LockedFile], progress: Progress) -> list[Path]:
         with self.fetching(sorted(files, key=lambda file: -file.size), progress) as downloads:
             return [downloads[file.sha256].result() for file in files]
 
     @contextmanager
-    def fetching(self, files: Sequence[Wheel | Deb], progress: Progress) -> Iterator[dict[str, Future[Path]]]:
+    def fetching(self, files: Sequence[LockedFile], progress: Progress) -> Iterator[dict[str, Future[Path]]]:
         """Starts them in this order, and gives their futures by hash."""
         with (
             progress.bar("Downloading", self.missing_bytes(files)) as advance,
@@ -86,7 +99,7 @@ class Fetcher:
                 for file in files
             }
 
-    def fetch(self, file: Wheel | Deb, advance: Advance = ignore, source: str = "") -> Path:
+    def fetch(self, file: LockedFile, advance: Advance = ignore, source: str = "") -> Path:
         """The file's path in the cache. A copy that was there already is hashed again first."""
         path = self.cache.file(file.sha256)
         with self.cache.exclusive(file.sha256):
@@ -113,17 +126,20 @@ class Fetcher:
         self.cache.publish(draft, self.cache.file(digest.hexdigest()))
         return digest.hexdigest(), size
 
-    def sources(self, file: Wheel | Deb) -> Iterable[Callable[[], str]]:
+    def sources(self, file: LockedFile) -> Iterable[Callable[[], str]]:
         """One look-up for each place that may have the file."""
         with self._mutex:  # The first thread reads the settings for all.
             if isinstance(file, Wheel):
                 return self._finder.sources(file, self.settings)
+            if isinstance(file, CondaPackage):
+                return [partial(str, f"{self._channel.url}/{file.path}")]
             return [partial(str, url) for url in mirrors.deb_urls(file, self.mirrors)]
 
-    def _download(self, url: str, file: Wheel | Deb, advance: Advance) -> Path:
+    def _download(self, url: str, file: LockedFile, advance: Advance) -> Path:
         draft = PartialFile(self.cache, file.sha256, advance, read_soon=True)
+        http = self._channel if isinstance(file, CondaPackage) else self.http
         try:
-            drain(draft.read(self.http.stream(url, draft.resumed_at, file.size)))
+            drain(draft.read(http.stream(url, draft.resumed_at, file.size)))
         except (Missing, Unavailable):
             advance(-draft.size)
             if not draft.size:
@@ -141,8 +157,10 @@ class Fetcher:
         )
 
 
-def _nowhere(file: Wheel | Deb, failures: list[EnvbuildError]) -> EnvbuildError:
+def _nowhere(file: LockedFile, failures: list[EnvbuildError]) -> EnvbuildError:
     cause = "\n  ".join([f"{file.file} is on none of the sources:", *(error.cause for error in failures)])
+    if isinstance(file, CondaPackage):
+        return EnvbuildError(cause, channel.FIX)
     if isinstance(file, Deb) and failures and isinstance(failures[0], Missing):
         fix = "Mirrors drop old files. `envbuild make` without --locked re-pins the OS packages."
         return DebGoneError(file, cause, fix)

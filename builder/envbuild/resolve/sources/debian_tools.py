@@ -6,7 +6,6 @@ from envbuild.compat.tables import table
 from envbuild.model.session import Session
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.apt import Apt
-from envbuild.resolve.sources.source import once
 
 
 def missing_tools(output: str) -> list[str]:
@@ -25,7 +24,7 @@ def searched_packages(session: Session, fetcher: Fetcher, tool: str) -> list[str
 
     def search() -> list[str]:
         release, arch = session.profile.release, session.profile.hardware.arch
-        apt = once(fetcher, (release, arch), lambda: Apt(fetcher, release, arch, None, session.progress))
+        apt = fetcher.once((release, arch), lambda: Apt(fetcher, release, arch, None, session.progress))
         session.progress.note(f"Looking for {tool} among Debian's files")
         word = tool.removeprefix("-l").encode()
         near = (each for each in apt.contents() if word in each)
@@ -34,7 +33,7 @@ def searched_packages(session: Session, fetcher: Fetcher, tool: str) -> list[str
         packages = [each.rpartition("/")[2] for listed in lists for each in listed.split(",")]
         return sorted(packages, key=lambda package: (len(package), package))[:1]
 
-    return once(fetcher, ("debian", tool), search)
+    return fetcher.once(("debian", tool), search)
 
 
 def _places(tool: str) -> str:

@@ -9,7 +9,7 @@ from envbuild.resolve.sources.backend import BuildError
 from envbuild.resolve.sources.contents import contents_of, wheel_metadata
 from envbuild.resolve.sources.metadata import Metadata, recorded, reliable
 from envbuild.resolve.sources.needs import declared, needs_nvcc, recipe_for
-from envbuild.resolve.sources.source import Source, once
+from envbuild.resolve.sources.source import Source
 from envbuild.resolve.sources.toolset import Toolset
 
 
@@ -21,7 +21,7 @@ def describe(source: Source, toolset: Toolset, may_need_nvcc: bool = False) -> M
     entry = toolset.session.cache.entry("sources", f"{key}.metadata")
     if not entry.exists():
         try:
-            found = once(toolset.fetcher, key, lambda: _find(source, toolset, may_need_nvcc))
+            found = toolset.fetcher.once(key, lambda: _find(source, toolset, may_need_nvcc))
         except ValueError as error:
             cause = f"The metadata of {source.label} is not valid: {error}"
             raise BuildError(cause, "Use another version.") from None

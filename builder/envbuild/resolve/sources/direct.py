@@ -14,7 +14,7 @@ from envbuild.net.packages.fetcher import Fetcher, WrongHashError
 from envbuild.net.packages.indexes import file_name
 from envbuild.resolve.sources import git
 from envbuild.resolve.sources.folders import folder_source
-from envbuild.resolve.sources.source import Source, hash_at, once
+from envbuild.resolve.sources.source import Source, hash_at
 
 
 def addresses(profile: Profile) -> dict[str, Address]:
@@ -36,7 +36,7 @@ def direct_source(
         return folder_source(session.cache, name, address)
     pin = kept.pin if kept and kept.address == address.key else ""
     if address.kind == GIT:
-        pin = pin or once(fetcher, address, partial(git.commit_of, address, session.cache))
+        pin = pin or fetcher.once(address, partial(git.commit_of, address, session.cache))
         fetch = partial(git.archive_of, address, pin, session.cache, session.progress)
         return Source(name, GIT, pin, str(address), fetch, address.key, address.subdirectory)
     pin = pin or address.sha256 or _hash(session, fetcher, address)

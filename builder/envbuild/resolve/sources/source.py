@@ -1,22 +1,15 @@
 """One fixed state of a package's source."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 from urllib.parse import parse_qs, urlsplit
-from weakref import WeakKeyDictionary
 
-from envbuild.base.errors import EnvbuildError
 from envbuild.model.origin import INDEX
 from envbuild.net.packages.fetcher import Fetcher, WrongHashError
 from envbuild.net.packages.indexes import file_name
 from envbuild.net.packages.releases import Release
-
-T = TypeVar("T")
-
-_ANSWERS: WeakKeyDictionary[Fetcher, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -53,23 +46,9 @@ class Source:
         return cls(name, INDEX, sha256, link.name, partial(_download, fetcher, link.url, sha256))
 
 
-def once(fetcher: Fetcher, question: Hashable, ask: Callable[[], T]) -> T:
-    """The answer, or the failure, holds for the whole command, however often that resolves."""
-    answers = _ANSWERS.setdefault(fetcher, {})
-    if question not in answers:
-        try:
-            answers[question] = ask()
-        except EnvbuildError as error:
-            answers[question] = error
-    if isinstance(answers[question], EnvbuildError):
-        raise answers[question]
-    answer: T = answers[question]
-    return answer
-
-
 def hash_at(fetcher: Fetcher, url: str) -> str:
     """Brings the file into the cache."""
-    return once(fetcher, url, lambda: fetcher.adopt(url)[0])
+    return fetcher.once(url, lambda: fetcher.adopt(url)[0])
 
 
 def _download(fetcher: Fetcher, url: str, sha256: str) -> Path:

@@ -19,7 +19,6 @@ from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.sources.contents import wheel_metadata
 from envbuild.resolve.sources.metadata import Metadata
 from envbuild.resolve.sources.needs import Needs
-from envbuild.resolve.sources.source import once
 from envbuild.resolve.system import lock_system
 
 LockTools = Callable[[Sequence[str]], Sequence[Wheel]]
@@ -74,7 +73,7 @@ class Toolset:
 
     def _wheels(self, lines: list[str]) -> Sequence[Wheel]:
         question = ("tools", self.session.profile.python, *sorted(lines))
-        return once(self.fetcher, question, lambda: self.lock_tools(lines)) if lines else ()
+        return self.fetcher.once(question, lambda: self.lock_tools(lines)) if lines else ()
 
     def _with_dependencies(self, name: str, locked: Mapping[str, Wheel]) -> dict[str, Wheel]:
         """The very files of the lock, so that the image has its layers ready afterwards."""
@@ -95,8 +94,7 @@ class Toolset:
         if profile.base or not missing:
             return bare.base, bare.extras
         wider = replace(profile, apt=(*profile.apt, *missing))
-        return once(
-            self.fetcher,
+        return self.fetcher.once(
             ("apt", bare.debs, *missing),
             lambda: lock_system(wider, bare, Upgrade(), self.fetcher, self.session.progress, bare.repairs),
         )

@@ -14,7 +14,7 @@ from envbuild.model.wheel import Wheel
 from envbuild.resolve.sources import backend, upstream
 from envbuild.resolve.sources.contents import contents_of
 from envbuild.resolve.sources.needs import needs_nvcc, recipe_for
-from envbuild.resolve.sources.source import Source, once
+from envbuild.resolve.sources.source import Source
 from envbuild.resolve.sources.toolset import Toolset, pins_of
 
 
@@ -40,7 +40,7 @@ class Build:
                 if self._is_current(made):
                     return made
             torch = self.locked.get("torch")
-            made = once(self.toolset.fetcher, (self._key, torch, self.locked.get("numpy")), self._build)
+            made = self.toolset.fetcher.once((self._key, torch, self.locked.get("numpy")), self._build)
             record = {"wheel": asdict(made.wheel), "tools": made.origin.tools, "inputs": made.origin.inputs}
             files.write(folder / f"{made.origin.inputs}.json", files.canonical_json(record))
         return made

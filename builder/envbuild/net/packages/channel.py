@@ -1,7 +1,6 @@
 """The user's way to conda-forge: the mirror, proxy and certificates that conda, mamba or pixi would use."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from urllib.parse import urlsplit
 
 from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
+from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.settings import connection_settings, host_of, pip_settings
 
 CHANNEL = "conda-forge"
@@ -25,6 +25,19 @@ class ChannelSettings:
     variables: dict[str, str] = field(repr=False)
     """Certificates and proxies, as the environment names them."""
     checks_certificate: bool
+
+
+class ChannelClient(PackageClient):
+    def __init__(self) -> None:
+        super().__init__()
+        settings = channel_settings()
+        self.url = settings.url
+        self.authorities = settings.variables.get("SSL_CERT_FILE", self.authorities)
+        if not settings.checks_certificate:
+            self._trusted.add(host_of(settings.url))
+        for scheme in ("http", "https"):
+            if proxy := settings.variables.get(f"{scheme.upper()}_PROXY"):
+                self._proxies[scheme] = proxy
 
 
 def public_url() -> str:
@@ -44,11 +57,6 @@ def channel_settings() -> ChannelSettings:
     is_trusted = bool(trusted & {host_of(url), urlsplit(url).hostname})
     is_off = str(conda.get("ssl_verify")).lower() in ("false", "no", "off", "0")
     return ChannelSettings(url.rstrip("/"), variables, checks_certificate=not (is_trusted or is_off))
-
-
-def without_token(text: str) -> str:
-    """conda's servers take a token in the path of an address."""
-    return re.sub(r"/t/[^/\s]+/", "/t/.../", text)
 
 
 def _conda_mirror(conda: dict[str, Any]) -> str | None:
