@@ -17,7 +17,6 @@ from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.prove.proof import Failure, Proof
-from envbuild.resolve.system_files import SystemFiles
 from envbuild.runtime.checks import suite_command
 from envbuild.runtime.job import Job, Mount
 from envbuild.runtime.protocol import Runner
@@ -44,7 +43,6 @@ class Lab:
         self.session = session
         self.own_code = own_code
         self.fetcher = session.resources.enter_context(Fetcher(session.cache))
-        self.system_files = SystemFiles(session, self.fetcher)
         self._runner = runner
         self._build = build
         self._unpacked = session.cache.scratch()

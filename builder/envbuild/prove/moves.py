@@ -18,6 +18,7 @@ from envbuild.prove import search, suspects
 from envbuild.prove.history import History
 from envbuild.prove.lab import Lab, Tried
 from envbuild.prove.proof import Failure
+from envbuild.resolve.apt import open_apt
 from envbuild.resolve.sources.backend import BuildError
 from envbuild.resolve.system import lock_system
 from envbuild.resolve.wheels import lock_wheels
@@ -91,7 +92,9 @@ class Moves:
         session, lock = self._session, self._lock
         if session.profile.base or not self._failure.system_files:
             return None
-        name = self._lab.system_files.first_package(self._failure.system_files)
+        name = suspects.in_debian(
+            self._failure, open_apt(session.profile, self._lab.fetcher, session.progress)
+        )
         if name is None or any(deb.name == name for deb in lock.debs):
             return None
         repairs = self._repairs_with(name, SYSTEM, "")

@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.base import files
+from envbuild.base import files, locations
 from envbuild.model.lock import Lock
-from envbuild.model.lock_file import shipped_locks
+from envbuild.model.lock_file import NAME, read
+from envbuild.model.profile import Profile
 from envbuild.model.session import Session
 from envbuild.reports import Finding
 
@@ -25,10 +26,15 @@ def find(session: Session, lock: Lock) -> Passed | None:
         own_code, rows = json.loads(_entry(session, lock).read_bytes())
         return Passed(own_code, [Finding(**row | {"blames": tuple(row["blames"])}) for row in rows])
     except (OSError, ValueError, TypeError, KeyError):
-        shipped = ((each.inputs, each.wheels) for each in shipped_locks())
-        return (
-            Passed([], []) if not session.profile.imports and (lock.inputs, lock.wheels) in shipped else None
-        )
+        return Passed([], []) if _is_built_in(session.profile, lock) else None
+
+
+def _is_built_in(profile: Profile, lock: Lock) -> bool:
+    path = locations.shipped("images") / profile.name / NAME
+    if profile.imports or not path.exists():
+        return False
+    shipped = read(path).lock
+    return (shipped.inputs, shipped.wheels) == (lock.inputs, lock.wheels)
 
 
 def keep(session: Session, lock: Lock, own_code: Sequence[str], remarks: Sequence[Finding]) -> None:

@@ -1,5 +1,6 @@
 """Whom a failed import points to, the likeliest first."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import date
 
@@ -10,6 +11,7 @@ from envbuild.doctor import names
 from envbuild.doctor.reports import explain
 from envbuild.model.lock import Lock
 from envbuild.prove.proof import Failure
+from envbuild.resolve.apt import Apt
 
 _MOST_DEPENDENCIES = 6
 Uploaded = Callable[[str], date | None]
@@ -40,6 +42,18 @@ def providers(failure: Failure) -> list[str]:
     declared = [name for name in failure.dependencies if top.strip("-") in name]
     guesses = [known, *declared, canonicalize_name(failure.absent_module)]
     return [name for name in dict.fromkeys(guesses) if name not in (names.PYTHON, names.USER)]
+
+
+def in_debian(failure: Failure, apt: Apt) -> str | None:
+    """The package of the first of the files that were sought which Debian has."""
+    for file in failure.system_files:
+        path = re.escape(file) if file.startswith("bin/") else rf"lib/(?:\w+-linux-gnu/)?{re.escape(file)}"
+        # A library with no number is a link for compilers, and any number will do for ctypes.
+        patterns = [rf"{path}(?:\.\d+)+", path] if file.endswith(".so") else [path]
+        for pattern in patterns:
+            if package := apt.package_with(pattern, file):
+                return package
+    return None
 
 
 def is_vouched_for(package: str, failure: Failure) -> bool:

@@ -1,16 +1,17 @@
 """Resolving Debian packages with a private apt, which checks the archive's signatures."""
 
-import gzip
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
+
+from isal import igzip
 
 from envbuild.base import debfile
 from envbuild.base.archives import files_in_tar
@@ -18,6 +19,8 @@ from envbuild.base.errors import EnvbuildError, UnsatisfiableError
 from envbuild.base.progress import Progress
 from envbuild.compat.platforms import Arch, Release
 from envbuild.model.lock import Deb, DebGoneError
+from envbuild.model.lock_file import shipped_locks
+from envbuild.model.profile import Profile
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.net.packages.mirrors import MAIN, SECURITY, snapshots
 
@@ -29,14 +32,10 @@ _URI_LINE = re.compile(r"^'[^']*/(pool/[^']+)' ([^_ ]+)_(\S+)_\w+\.deb (\d+) ?(\
 
 
 class Apt:
-    def __init__(
-        self, fetcher: Fetcher, release: Release, arch: Arch, keyring: Deb | None, progress: Progress
-    ) -> None:
-        """`keyring` is a locked debian-archive-keyring, for hosts whose own is missing or old."""
+    def __init__(self, fetcher: Fetcher, release: Release, arch: Arch, progress: Progress) -> None:
         self._fetcher = fetcher
         self._release = release
         self._arch = arch
-        self._keyring = keyring
         self._progress = progress
         self._today = datetime.now(UTC).date().isoformat()
 
@@ -64,16 +63,26 @@ class Apt:
             debs[name] = Deb(name, unquote(version), archive, unquote(path), int(size), sha256, self._today)
         return debs
 
-    def contents(self) -> Iterator[bytes]:
-        """The lines of the archive's Contents: a file's path, and the packages that have it."""
-        target = "Acquire::IndexTargets::deb::Contents-deb"
-        keys = {"MetaKey": "$(COMPONENT)/Contents-$(ARCHITECTURE)", "KeepCompressed": "true"}
-        keys |= {"KeepCompressedAs": "gz"}
-        keys |= {"ShortDescription": "Contents", "Description": "$(RELEASE) Contents"}
-        self._update(self._folder, *(f"--option={target}::{key}={value}" for key, value in keys.items()))
-        for path in sorted(self._folder.glob("lists/*_Contents-*.gz")):
-            with gzip.open(path) as file:
-                yield from file
+    def package_with(self, path: str, word: str) -> str | None:
+        """The plainest package with a file whose path below / or /usr fits that pattern, and has the word."""
+        line, needle = re.compile(rf"(?:usr/)?(?:{path})\s+(\S+)$"), word.encode()
+        packages = []
+        for listing in self._contents:
+            with igzip.open(listing) as file:
+                near = [each.decode(errors="replace") for each in file if needle in each]
+            for match in filter(None, map(line.match, near)):
+                packages += [each.rpartition("/")[2] for each in match[1].split(",")]
+        return min(packages, key=lambda package: (len(package), package), default=None)
+
+    @cached_property
+    def _contents(self) -> list[Path]:
+        """The archive's lists of files. Each line has a path, and the packages that have it."""
+        folder, target = self._folder, "Acquire::IndexTargets::deb::Contents-deb"
+        self._progress.note("Reading the list of Debian's files")
+        keys = {"MetaKey": "$(COMPONENT)/Contents-$(ARCHITECTURE)", "Description": "$(RELEASE) Contents"}
+        keys |= {"ShortDescription": "Contents", "KeepCompressed": "true", "KeepCompressedAs": "gz"}
+        self._update(folder, *(f"--option={target}::{key}={value}" for key, value in keys.items()))
+        return sorted(folder.glob("lists/*_Contents-*.gz"))
 
     @cached_property
     def _folder(self) -> Path:
@@ -103,9 +112,9 @@ class Apt:
 
     def _sources(self, folder: Path) -> str:
         keyrings = [HOST_KEYRING] if HOST_KEYRING.exists() else []
-        if self._keyring:
+        if shipped := _shipped_keyring():
             with suppress(DebGoneError):  # Then this is the run that pins a newer one.
-                keyrings.append(self._unpack_keyring(self._keyring, folder))
+                keyrings.append(self._unpack_keyring(shipped, folder))
         if not keyrings:
             raise EnvbuildError("Debian's signing keys are missing.", "Install debian-archive-keyring.")
         lines = []
@@ -151,3 +160,15 @@ class Apt:
         return subprocess.run(
             ["apt-get", "-q", *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )
+
+
+def open_apt(profile: Profile, fetcher: Fetcher, progress: Progress) -> Apt:
+    """The same one for the fetcher's life, so that the package lists are read once."""
+    release, arch = profile.release, profile.hardware.arch
+    return fetcher.once((release, arch), lambda: Apt(fetcher, release, arch, progress))
+
+
+def _shipped_keyring() -> Deb | None:
+    """For hosts whose own is missing or old."""
+    keyrings = [deb for lock in shipped_locks() for deb in lock.base if deb.name == HOST_KEYRING.stem]
+    return max(keyrings, key=lambda deb: deb.version, default=None)

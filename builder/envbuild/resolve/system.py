@@ -1,6 +1,7 @@
 """Locking the Debian packages of an image, and a Python that is not among them."""
 
 from collections.abc import Collection
+from itertools import chain
 
 from envbuild.base.progress import Progress
 from envbuild.model.conda_package import CondaPackage
@@ -10,7 +11,7 @@ from envbuild.model.profile import Profile
 from envbuild.model.repair import SYSTEM, Repair, requirements
 from envbuild.model.session import Session
 from envbuild.net.packages.fetcher import Fetcher
-from envbuild.resolve.apt import Apt
+from envbuild.resolve.apt import Apt, open_apt
 
 Debs = tuple[Deb, ...]
 
@@ -29,12 +30,8 @@ def lock_system(
     """
     repaired = requirements(repairs, SYSTEM)
     wanted = [*profile.apt, *repaired]
-    shipped = list(shipped_locks())
-    keyrings = [deb for lock in shipped for deb in lock.base if deb.name == "debian-archive-keyring"]
-    keyring = max(keyrings, key=lambda deb: deb.version, default=None)
-    apt = Apt(fetcher, profile.release, profile.hardware.arch, keyring, progress)
-
-    candidates = [previous, *shipped] if previous else shipped
+    apt = open_apt(profile, fetcher, progress)
+    candidates = chain([previous] if previous else [], shipped_locks())
     start = next(
         (lock for lock in candidates if lock.has_base_for(profile.release, profile.hardware.arch)), None
     )

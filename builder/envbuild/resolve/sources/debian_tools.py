@@ -5,7 +5,7 @@ import re
 from envbuild.compat.tables import table
 from envbuild.model.session import Session
 from envbuild.net.packages.fetcher import Fetcher
-from envbuild.resolve.apt import Apt
+from envbuild.resolve.apt import open_apt
 
 
 def missing_tools(output: str) -> list[str]:
@@ -21,19 +21,9 @@ def known_packages(output: str) -> list[str]:
 
 def searched_packages(session: Session, fetcher: Fetcher, tool: str) -> list[str]:
     """At most one, from the list of all of Debian's files, which is slow to fetch."""
-
-    def search() -> list[str]:
-        release, arch = session.profile.release, session.profile.hardware.arch
-        apt = fetcher.once((release, arch), lambda: Apt(fetcher, release, arch, None, session.progress))
-        session.progress.note(f"Looking for {tool} among Debian's files")
-        word = tool.removeprefix("-l").encode()
-        near = (each for each in apt.contents() if word in each)
-        line = re.compile(rf"(?:usr/)?(?:{_places(tool)})\s+(\S+)$".encode())
-        lists = [match[1].decode() for match in map(line.match, near) if match]
-        packages = [each.rpartition("/")[2] for listed in lists for each in listed.split(",")]
-        return sorted(packages, key=lambda package: (len(package), package))[:1]
-
-    return fetcher.once(("debian", tool), search)
+    apt = open_apt(session.profile, fetcher, session.progress)
+    package = apt.package_with(_places(tool), tool.removeprefix("-l"))
+    return [package] if package else []
 
 
 def _places(tool: str) -> str:
