@@ -10,7 +10,7 @@ from envbuild.compat import Note, Target
 from envbuild.compat.platforms import RELEASES, Arch, Release
 from envbuild.model import layout
 from envbuild.model.conda_package import CondaPackage
-from envbuild.model.origin import Origin
+from envbuild.model.origin import INDEX, Origin
 from envbuild.model.profile import Profile
 from envbuild.model.repair import Repair
 from envbuild.model.wheel import Wheel
@@ -98,7 +98,7 @@ class Lock:
     notes: tuple[Note, ...] = ()
     image: BaseImage | None = None
     built: tuple[str, ...] = ()
-    """Packages whose wheels were built from source. Only the lock's own folder has those files."""
+    """Packages whose wheels no index has, since they were built here or come from an address."""
     origins: tuple[Origin, ...] = ()
     repairs: tuple[Repair, ...] = ()
     interpreter: tuple[CondaPackage, ...] = ()
@@ -213,7 +213,9 @@ def _interpreter_versions(lock: Lock) -> dict[str, str]:
 
 
 def _wheel_versions(lock: Lock) -> dict[str, str]:
-    return lock.packages
+    """A commit, a URL's file or a folder can change while its version stays."""
+    pins = {origin.name: origin.pin for origin in lock.origins if origin.kind != INDEX}
+    return lock.packages | {name: f"{lock.packages.get(name)} ({pin[:12]})" for name, pin in pins.items()}
 
 
 def _deb_versions(lock: Lock) -> dict[str, str]:

@@ -16,7 +16,7 @@ from envbuild.resolve import ages
 from envbuild.resolve.installed import holds, parsed
 from envbuild.resolve.other_pythons import advising
 from envbuild.resolve.python import Resolver
-from envbuild.resolve.resolution import Chosen, UnreadSdistError
+from envbuild.resolve.resolution import Chosen, NoSolutionError, UnreadSdistError
 from envbuild.resolve.sources import Source, Sources
 from envbuild.resolve.stand_ins import StandIns
 from envbuild.resolve.uv_output import Need
@@ -56,7 +56,19 @@ class Candidates:
             asked.append(demands)
             # What one release demands goes when that release does, unless it ruled out the release itself.
             ruled_out = [line for each in asked for name in each for line in each[name] if _is_on(name, line)]
-            chosen = self._settle(replace(question, constraints=[*question.constraints, *ruled_out, *lines]))
+            try:
+                chosen = self._settle(
+                    replace(question, constraints=[*question.constraints, *ruled_out, *lines])
+                )
+            except NoSolutionError as error:
+                name = next(iter(demands))
+                limit = (
+                    f"{name} {chosen[name].version} has prebuilt wheels only for {', '.join(demands[name])}"
+                )
+                cause = f"{limit}, which the other packages rule out.\n{error.cause}"
+                raise UnsatisfiableError(
+                    cause, f"Leave the version of {name} open, or take it out."
+                ) from None
         for name, lines in demands.items():
             more = [Need(each.name, str(each.specifier)) for each in parsed(lines) if each.name != name]
             chosen[name] = replace(chosen[name], needs=[*chosen[name].needs, *more])

@@ -151,7 +151,7 @@ def _known_names(profile: Profile, names: Collection[str]) -> set[str]:
     found = stored(profile) if names else None
     if not found:
         return set()
-    known = {PAYLOAD_NAME, *found.lock.packages, *(deb.name for deb in found.lock.debs)}
+    known = found.lock.upgradable
     spelled = {name if name in known else str(canonicalize_name(name)) for name in names}
     if unknown := sorted(spelled - known):
         name = unknown[0]

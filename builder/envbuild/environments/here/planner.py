@@ -6,7 +6,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from envbuild import compat
-from envbuild.base.errors import UnsatisfiableError
+from envbuild.base.errors import UnsatisfiableError, UsageError
 from envbuild.base.packages import is_torch_or_cuda
 from envbuild.compat.query import Found
 from envbuild.compat.requirements import Requirements, rank
@@ -25,10 +25,14 @@ from envbuild.net.packages.fetcher import Fetcher
 from envbuild.resolve.installed import holds, metadata_wheels, parsed
 from envbuild.resolve.python import Resolver
 from envbuild.resolve.resolution import Choice
+from envbuild.resolve.sources.direct import addresses
 
 
 def plan(session: Session, host: HostPython) -> tuple[InstallSource, list[str]]:
     """What to install, and the warnings that go with it."""
+    if by_address := addresses(session.profile):
+        cause = f"--here takes packages from an index, and the profile gives {min(by_address)} by address."
+        raise UsageError(cause, "Use --venv DIR, or list the path of a wheel of it in packages.")
     session.progress.note(f"Looking for the fewest changes to {host.executable}")
     with Fetcher(session.cache) as fetcher:
         planner = _Planner(session.profile, host, fetcher)
@@ -48,6 +52,8 @@ class _Planner:
         self._versions = {name: package.version for name, package in self._packages.items()}
         self.warnings: list[str] = []
         self._wanted = [self._as_given(each) for each in parsed(profile.packages) if self._applies(each)]
+        limits = filter(self._applies, parsed(profile.constraints))
+        self._constraints = [str(each) for each in limits if each.name not in self._fixed]
         self._rules = compat.load_rules(profile.rules, profile.waive)
 
         folder = fetcher.cache.scratch()
@@ -165,7 +171,9 @@ class _Planner:
             # The rules judge the whole environment, so they may move a package outside the profile.
             moved = [each.name for each in parsed(constraints) if each.name in self._packages]
             requirements = instead.lines if instead else lines
-            chosen = self._resolver.resolve([*requirements, *extra, *moved], [*pins, *limits, *constraints])
+            chosen = self._resolver.resolve(
+                [*requirements, *extra, *moved], [*pins, *limits, *constraints, *self._constraints]
+            )
             return {name: Choice(version, ()) for name, version in self._versions.items()} | chosen
 
         wanted = Requirements.of([*lines, "torch"], self._target)
