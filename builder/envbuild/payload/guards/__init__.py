@@ -26,6 +26,10 @@ GUARDS = {
         "hub-kernel",
         "importing bitsandbytes downloads and runs a kernel from the model hub",
     ),
+    "bitsandbytes.cuda_setup.main": (
+        "cuda-runtime",
+        "bitsandbytes does not find the CUDA runtime of torch's wheels, and uses no GPU",
+    ),
     "transformers.modeling_utils": (
         "model-hub-kernels",
         "loading a model on a GPU downloads and runs kernels from the model hub",

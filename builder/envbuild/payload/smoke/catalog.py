@@ -47,9 +47,7 @@ def for_cpu(spec: Spec, present: set[str]) -> list[Check]:
     if spec.packages:
         arguments = (spec.packages, spec.requires)
         locked = Check("packages.installed", "packages:are_installed", arguments, (), (), _REINSTALL)
-        others = replace(locked, id="packages.import", function="packages:others_import")
-        others = replace(others, arguments=(spec.packages, spec.requires, spec.imports))
-        checks = [locked, *checks, others]
+        checks = [locked, *checks]
     return _offered([*checks, *_two_ranks()], present)
 
 

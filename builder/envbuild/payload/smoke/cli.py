@@ -21,7 +21,7 @@ from .imports import check
 from .imports.installed import Installed
 from .imports.proof import Prover, Request, request_for
 from .process import IMPORT_ALLOWANCE, Pool
-from .schedule import Result, Scheduler, _environment
+from .schedule import Result, Scheduler
 from .spec import DEFAULT_PATH, Spec, UsageError, load
 
 
@@ -66,13 +66,12 @@ def _run(spec: Spec, only: list[str], timeout: float) -> dict[str, Any]:
         if spec.profile and plan.is_selected(plan.MATCH, device, only):
             status = "not-run" if hardware.mismatch else "passed"
             results.append(Result(plan.MATCH, device, status, hardware.mismatch))
-        proves = any(each.id == check.ID for lane in lanes for each in lane.checks)
-        lanes = [replace(lane, checks=[c for c in lane.checks if c.id != check.ID]) for lane in lanes]
-        prover = Prover(pool, _environment(pool.folder), timeout, bool(spec.gpu) and not hardware.gpus)
+        proves = spec.packages and plan.is_selected(plan.PROOF, "cpu", only)
+        prover = Prover(pool, scheduler.environment, timeout, bool(spec.gpu) and not hardware.gpus)
         with ThreadPoolExecutor(1) as beside:
             try:
                 proof = beside.submit(prover.prove, request_for(spec, Installed())) if proves else None
-                results += scheduler.run([lane for lane in lanes if lane.checks])
+                results += scheduler.run(lanes)
                 if proof:
                     results.append(check.result_of(proof.result(), spec, results))
             finally:
@@ -86,8 +85,9 @@ def _prove(spec: Spec, packed: str, timeout: float) -> dict[str, Any]:
     request = Request(**given) if "packages" in given else replace(request_for(spec, Installed()), **given)
     with tempfile.TemporaryDirectory(prefix="envbuild-smoke-") as scratch:
         pool = Pool(Path(scratch))
-        gpu_is_away = bool(spec.gpu) and not Scheduler(pool, timeout).probe().details.get("gpus")
-        return asdict(Prover(pool, _environment(pool.folder), timeout, gpu_is_away).prove(request))
+        scheduler = Scheduler(pool, timeout)
+        gpu_is_away = bool(spec.gpu) and not scheduler.probe().details.get("gpus")
+        return asdict(Prover(pool, scheduler.environment, timeout, gpu_is_away).prove(request))
 
 
 def _seconds(value: str) -> float:

@@ -12,6 +12,7 @@ from .spec import normalise
 # What the checks import, in the order in which they build on each other.
 KERNEL_STACK = ("torch", "bitsandbytes")
 JOB_STACK = (*KERNEL_STACK, "transformers", "accelerate", "peft")
+INSTALLER = "pip"  # Every lock has it for the user's sake. No job needs it.
 
 
 def distributions() -> dict[str, metadata.Distribution]:

@@ -13,6 +13,7 @@ from .hardware import Hardware
 from .spec import Spec, UsageError
 
 MATCH = "hardware.match"
+PROOF = "packages.import"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ def select(spec: Spec, planned: list[Lane], globs: Sequence[str]) -> list[Lane]:
     known = [(check.id, lane.device) for lane in planned for check in lane.checks]
     if spec.profile:
         known.append((MATCH, match_device(spec)))
+    if spec.packages:
+        known.append((PROOF, "cpu"))
     for glob in globs:
         if not any(is_selected(*name, [glob]) for name in known):
             groups = ", ".join(dict.fromkeys(f"'{name.partition('.')[0]}.*'" for name, _ in known))

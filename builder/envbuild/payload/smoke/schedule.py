@@ -43,13 +43,13 @@ class Scheduler:
     def __init__(self, pool: Pool, timeout: float) -> None:
         self._pool = pool
         self._timeout = timeout
-        self._environment = _environment(pool.folder)
+        self.environment = _environment(pool.folder)
         self._unusable: dict[int, str] = {}  # GPUs that torch cannot use, and why
         self._said = {""}  # The reasons that the progress has given
 
     def probe(self) -> Result:
         """Ask the driver for its GPUs. That too can hang or crash, so a worker does it."""
-        worker = self._pool.start(self._environment)
+        worker = self._pool.start(self.environment)
         try:
             return self._ask([worker], PROBE, Lane("cuda", []))
         finally:
@@ -70,7 +70,7 @@ class Scheduler:
         absent = lane.absent or next((self._unusable[gpu] for gpu in lane.gpus if gpu in self._unusable), "")
         if absent:
             return [Result(check.id, lane.device, "not-run", absent) for check in lane.checks]
-        environment = {**self._environment, "CUDA_VISIBLE_DEVICES": lane.visible_devices()}
+        environment = {**self.environment, "CUDA_VISIBLE_DEVICES": lane.visible_devices()}
         # A second rank does its imports while the first works through the checks before.
         shared = [name for check in lane.checks if check.ranks > 1 and not check.gap for name in check.needs]
         workers = [self._pool.start(environment)]

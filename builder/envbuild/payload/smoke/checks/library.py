@@ -26,5 +26,5 @@ def is_loaded(context: Context) -> None:
     if not file.startswith(f"libbitsandbytes_{wanted}"):
         fix = "Unset BNB_CUDA_VERSION, or use a bitsandbytes that has a library for torch's CUDA."
         if has_before("bitsandbytes", "0.40.1"):
-            fix = "Add site-packages/nvidia/cuda_runtime/lib to LD_LIBRARY_PATH, or use bitsandbytes>=0.40.1."
+            fix = "Use an envbuild environment with its guards on, or bitsandbytes>=0.40.1."
         raise Failure(f"bitsandbytes loaded {file}, not a library for {wanted}", ("bitsandbytes",), fix)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from .. import inventory
 from ..context import Context, Failure
-
-INSTALLER = "pip"  # Every lock has it for the user's sake. No job needs it.
+from ..inventory import INSTALLER
 
 
 def are_installed(context: Context, locked: dict[str, str], requires: list[str]) -> None:

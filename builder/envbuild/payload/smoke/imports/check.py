@@ -5,12 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
+from ..plan import PROOF
 from ..schedule import Result
 from ..spec import Spec
 from .failures import GPU
 from .proof import Proof
-
-ID = "packages.import"
 
 
 def result_of(proof: Proof, spec: Spec, others: Sequence[Result]) -> Result:
@@ -18,7 +17,7 @@ def result_of(proof: Proof, spec: Spec, others: Sequence[Result]) -> Result:
     stack = [check for check in others if check.id.startswith("import.") and check.status == "failed"]
     broken = {check.id.partition(".")[2] for check in stack}
     failures = [each for each in proof.failures if broken.isdisjoint({each.subject, *each.callers})]
-    result = Result(ID, "cpu", "passed", details={"imported": proof.imported})
+    result = Result(PROOF, "cpu", "passed", details={"imported": proof.imported})
     if failures:
         first = failures[0]
         more = f" ({len(failures) - 1} more fail)" if failures[1:] else ""
@@ -36,6 +35,6 @@ def result_of(proof: Proof, spec: Spec, others: Sequence[Result]) -> Result:
         if any(each.machine_lacks == GPU for each in proof.not_run):
             result.status = "not-run"
     sys.stderr.write(
-        f"{result.status:<8}{result.device:<9}{ID}{': ' if result.reason else ''}{result.reason}\n"
+        f"{result.status:<8}{result.device:<9}{PROOF}{': ' if result.reason else ''}{result.reason}\n"
     )
     return result

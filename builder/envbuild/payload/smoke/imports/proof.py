@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import inventory
-from ..checks.packages import INSTALLER
 from ..process import IMPORT_ALLOWANCE, Pool, Worker, collect
 from ..spec import Spec
 from . import failures
@@ -34,7 +33,7 @@ def request_for(spec: Spec, installed: Installed) -> Request:
     dependencies = {needed for name in locked for needed in installed.requirements(name)}
     # Only a GPU check uses triton, but a machine without one can still tell whether it imports.
     named = {*spec.requires, *inventory.JOB_STACK, "triton"}
-    wanted = [name for name in locked if name in named or name not in {*dependencies, INSTALLER}]
+    wanted = [name for name in locked if name in named or name not in {*dependencies, inventory.INSTALLER}]
     first = [name for name in inventory.JOB_STACK if name in wanted]
     return Request(list(dict.fromkeys([*first, *sorted(wanted)])), spec.imports)
 
