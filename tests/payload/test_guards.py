@@ -54,6 +54,18 @@ def test_start_up_loads_one_module(bare):
     assert guarded - set(run(python, "-c", code).stdout.split()) == {"_envbuild_guards"}
 
 
+@pytest.mark.parametrize(("has", "state"), [("get_cuda_lib_handle", "applied"), ("other", "not-needed")])
+def test_an_early_bitsandbytes_is_shown_the_runtime_of_the_wheels(bare, has, state):
+    python, site = bare
+    runtime = "nvidia/cuda_runtime/lib/libcudart.so.12"
+    source = f"{has} = determine_cuda_runtime_lib_path = lambda: None"
+    write(site, {"bitsandbytes/__init__.py": "", "bitsandbytes/cuda_setup/main.py": source, runtime: ""})
+    code = f"import bitsandbytes.cuda_setup.main as m; print(m.determine_cuda_runtime_lib_path()); {STATES}"
+    found, states = run(python, "-c", code).stdout.splitlines()
+    assert found == str(site / runtime if state == "applied" else None)
+    assert f"cuda-runtime={state}" in states
+
+
 def test_a_bitsandbytes_without_a_version_needs_no_guard(bare):
     python, site = bare
     fake_package(site, "bitsandbytes", "", "0.41.1")

@@ -155,8 +155,9 @@ def test_nothing_goes_years_back(world):
     world.release("eager", "1.0", "2015-02-01")
     for version, day in (("2.0", "2019-01-01"), ("3.0", "2026-01-01")):
         world.release("eager", version, day, "from stable import never", ["stable"])
-    with pytest.raises(EnvbuildError, match="No nearby release"):
+    with pytest.raises(EnvbuildError, match="add that to constraints"):
         world.prove("eager")
+    assert world.prove("eager", more='constraints = ["eager==1.0"]').proven
 
 
 def test_the_lack_of_a_gpu_moves_nothing(world):

@@ -30,6 +30,8 @@ class Result:
     packages: dict[str, str] = field(default_factory=dict)
     repairs: list[dict[str, str | None]] = field(default_factory=list)
     imports: Imports | None = None
+    log: list[str] = field(default_factory=list)
+    """The last lines that each step wrote to standard error."""
 
     @property
     def works(self) -> bool:

@@ -17,6 +17,7 @@ from projects.listing import Project
 from projects.results import FAILED, TIMED_OUT, Result
 
 INTERRUPTED = threading.Event()
+_LOG_LINES = 400
 _GRACE_S = 10
 
 
@@ -55,6 +56,7 @@ class Trial:
             finally:
                 self.result.seconds[step] = round(time.perf_counter() - start, 2)
                 _end(process)
+        self.result.log += redact(errors).splitlines()[-_LOG_LINES:]
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
     def output(self, step: str, command: Command, env: Mapping[str, str], otherwise: str = FAILED) -> str:

@@ -17,14 +17,16 @@ _DAYS_BACK = (0, 120, 365)
 """From the day on which the other package came out. A release before those counts as years back."""
 _DAYS_BACK_ALONE = (*_DAYS_BACK, 730)
 """From the day before the package's own release, where no other package tells the time."""
+_ANY_AGE = (0, 120, *range(365, 8 * 365, 365))
 
 
 class History:
-    def __init__(self, fetcher: Fetcher, profile: Profile, lock: Lock) -> None:
+    def __init__(self, fetcher: Fetcher, profile: Profile, lock: Lock, any_age: bool) -> None:
         system = lock.system(profile)
         self._python = Interpreter(system.python_version, profile.hardware.arch.name, system.glibc)
         self._fetcher = fetcher
         self._lock = lock
+        self._any_age = any_age
 
     def uploaded(self, name: str) -> date | None:
         """The day of the locked release or, if the index does not tell that, of the last before it."""
@@ -51,7 +53,8 @@ class History:
         anchors = [day for day in others if day and day < own]
         then = min(anchors, default=own - timedelta(1))
         positions = []
-        for back in _DAYS_BACK if anchors else _DAYS_BACK_ALONE:
+        steps = _DAYS_BACK if anchors else _DAYS_BACK_ALONE
+        for back in _ANY_AGE if self._any_age else steps:
             out = [position for position, day in days.items() if day <= then - timedelta(back)]
             positions.append(max(out, default=0))
         return list(dict.fromkeys(positions))

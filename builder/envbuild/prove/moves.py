@@ -10,7 +10,6 @@ from packaging.version import Version
 from envbuild.base.errors import UnsatisfiableError
 from envbuild.compat.requirements import Requirements
 from envbuild.model.lock import Lock, Upgrade
-from envbuild.model.origin import INDEX
 from envbuild.model.profile import Profile
 from envbuild.model.repair import ADDED, HELD, SYSTEM, Repair
 from envbuild.net.packages.releases import Release
@@ -29,19 +28,20 @@ def ranges_of(profile: Profile) -> Requirements:
 
 
 class Moves:
-    def __init__(self, lab: Lab, start: Tried, failure: Failure, profile: Profile | None = None) -> None:
-        """`profile` stands in for the session's, to try what another pin would do."""
+    def __init__(self, lab: Lab, start: Tried, failure: Failure, relaxed: Profile | None = None) -> None:
+        """With `relaxed` for the session's profile, the moves are only advice, and may go years back."""
         self._lab = lab
-        self._session = replace(lab.session, profile=profile or lab.session.profile)
+        self._session = replace(lab.session, profile=relaxed or lab.session.profile)
         self._ranges = ranges_of(self._session.profile)
         self._start = start
         self._lock = start.lock
         self._failure = failure
-        self._history = History(lab.fetcher, self._session.profile, start.lock)
+        self._history = History(lab.fetcher, self._session.profile, start.lock, any_age=bool(relaxed))
 
     def __iter__(self) -> Iterator[Lock]:
         """The smallest first. Those that move torch, and so take gigabytes, come last."""
         failure, lock = self._failure, self._lock
+        target = lock.target(self._session.profile)
         yield from filter(None, [self._add_system_package()])
         providers = suspects.providers(failure)
         for name in providers:
@@ -50,9 +50,7 @@ class Moves:
             elif self._may_add(name):
                 yield from filter(None, [self._add(name)])
         seen = set(providers)
-        for name in suspects.to_move(
-            failure, lock, lock.target(self._session.profile), self._history.uploaded
-        ):
+        for name in suspects.to_move(failure, lock, target, self._history.uploaded):
             if name not in seen:
                 seen.add(name)
                 yield from self.of(name)
@@ -61,12 +59,13 @@ class Moves:
 
     def of(self, name: str, with_torch: bool = False) -> Iterator[Lock]:
         """Up to its newest release if it is below that, and else back to the newest that works."""
-        given = {origin.name for origin in self._lock.origins if origin.kind != INDEX}
+        given = {item.name for item in self._session.profile.direct}
         if name in given or name in self._ranges.exact():
             return
         current = Version(Version(self._lock.packages[name]).public)
         allowed = self._releases(name)
-        if allowed and allowed[-1].version > current:
+        is_held = any(repair.package == name for repair in self._lock.repairs)
+        if allowed and allowed[-1].version > current and not is_held:
             newer = self._try(name, f">{current},<={allowed[-1].version.public}", with_torch)
             if newer and self._is_gone(newer):
                 yield newer
@@ -92,15 +91,12 @@ class Moves:
         session, lock = self._session, self._lock
         if session.profile.base or not self._failure.system_files:
             return None
-        name = suspects.in_debian(
-            self._failure, open_apt(session.profile, self._lab.fetcher, session.progress)
-        )
+        profile, fetcher = session.profile, self._lab.fetcher
+        name = suspects.in_debian(self._failure, open_apt(profile, fetcher, session.progress))
         if name is None or any(deb.name == name for deb in lock.debs):
             return None
         repairs = self._repairs_with(name, SYSTEM, "")
-        base, extras = lock_system(
-            session.profile, lock, Upgrade(), self._lab.fetcher, session.progress, repairs
-        )
+        base, extras = lock_system(profile, lock, Upgrade(), fetcher, session.progress, repairs)
         added = replace(lock, base=base, extras=extras, repairs=repairs)
         return added if self._is_gone(added) else None
 
@@ -135,16 +131,9 @@ class Moves:
         repairs = self._repairs_with(name, HELD if name in lock.packages else ADDED, limit)
         torch = lock.packages.get("torch")
         limits = [f"torch=={torch}"] if torch and not with_torch else []
+        bare = replace(lock, repairs=repairs)
         try:
-            moved = lock_wheels(
-                self._session,
-                self._lab.fetcher,
-                replace(lock, repairs=repairs),
-                lock,
-                [name],
-                limits,
-                advice=False,
-            )
+            moved = lock_wheels(self._session, self._lab.fetcher, bare, lock, [name], limits, advice=False)
         except (UnsatisfiableError, BuildError):
             return None
         # What needs no other torch was tried before.
@@ -156,9 +145,8 @@ class Moves:
         """A package has one repair, which keeps what the package was before the first."""
         lock, failure = self._lock, self._failure
         is_system = kind == SYSTEM
-        earlier = next(
-            (r for r in lock.repairs if r.package == name and (r.kind == SYSTEM) == is_system), None
-        )
+        namesakes = [each for each in lock.repairs if each.package == name]
+        earlier = next((each for each in namesakes if (each.kind == SYSTEM) == is_system), None)
         partner = next((other for other in failure.pair if other != name), "")
         before = "" if is_system else lock.packages.get(name, "")
         repair = Repair(name, kind, limit, before, "", partner, failure.cause)

@@ -56,19 +56,11 @@ class Candidates:
             asked.append(demands)
             # What one release demands goes when that release does, unless it ruled out the release itself.
             ruled_out = [line for each in asked for name in each for line in each[name] if _is_on(name, line)]
+            limited = replace(question, constraints=[*question.constraints, *ruled_out, *lines])
             try:
-                chosen = self._settle(
-                    replace(question, constraints=[*question.constraints, *ruled_out, *lines])
-                )
+                chosen = self._settle(limited)
             except NoSolutionError as error:
-                name = next(iter(demands))
-                limit = (
-                    f"{name} {chosen[name].version} has prebuilt wheels only for {', '.join(demands[name])}"
-                )
-                cause = f"{limit}, which the other packages rule out.\n{error.cause}"
-                raise UnsatisfiableError(
-                    cause, f"Leave the version of {name} open, or take it out."
-                ) from None
+                raise _unmet(chosen, demands, error) from None
         for name, lines in demands.items():
             more = [Need(each.name, str(each.specifier)) for each in parsed(lines) if each.name != name]
             chosen[name] = replace(chosen[name], needs=[*chosen[name].needs, *more])
@@ -158,6 +150,14 @@ class Candidates:
         names = [name for name in chosen if name not in self.direct and not chosen[name].wheels]
         demands = {name: self._sources.constraints(name, chosen[name].version) for name in names}
         return {name: lines for name, lines in demands.items() if lines}
+
+
+def _unmet(
+    chosen: Chosen, demands: Mapping[str, Sequence[str]], error: NoSolutionError
+) -> UnsatisfiableError:
+    needs = [f"{name} {chosen[name].version} needs {', '.join(lines)}" for name, lines in demands.items()]
+    cause = f"For a prebuilt wheel, {' and '.join(needs)}. The other packages rule that out.\n{error.cause}"
+    return UnsatisfiableError(cause, f"Leave the version of {' and '.join(demands)} open, or take it out.")
 
 
 def _is_on(name: str, line: str) -> bool:

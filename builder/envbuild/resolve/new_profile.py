@@ -57,6 +57,10 @@ def write_profile(name: str, wish: Wish, progress: Progress) -> NewProfile:
     )
     if not wish.sources:
         project.dependencies = [Dependency(package) for package in STACK]
+    if any(each.url and not each.name for each in project.dependencies):
+        from envbuild.resolve.projects.naming import with_stated_name  # Few projects need git.
+
+        project.dependencies = [with_stated_name(each, progress) for each in project.dependencies]
     python = choose_python(wish.python, project, hardware.arch.name)
     settled = settle(project, python, hardware, path.parent)
     left_out = [LeftOut(*map(hosts_only, astuple(each))) for each in project.remarks.left_out]

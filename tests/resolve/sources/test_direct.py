@@ -91,6 +91,22 @@ def test_a_git_line_goes_from_a_requirements_file_to_a_lock(tiny, project, tmp_p
         assert b"example.org/huggingface" not in path.read_bytes(), path
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"setup.py": "setup(version=read('v'),\n  name='OpenAI_Whisper')"},
+        {"pyproject.toml": '[project]\nname = "openai-whisper"'},
+        {"pyproject.toml": '[tool.poetry]\nname = "openai-whisper"'},
+    ],
+)
+def test_init_takes_a_packages_name_from_its_repository(project, tmp_path, files):
+    repository = Repository(tmp_path / "whisper.git")
+    repository.commit(files)
+    (project / "requirements.txt").write_text(f"git+{repository.url}\n")
+    envbuild("init", "mine", "--cpu", "--from", "requirements.txt")
+    assert f"openai-whisper @ git+{repository.url}" in (project / "profiles/mine.toml").read_text()
+
+
 def test_a_moved_branch_changes_nothing_until_an_upgrade(tiny, project, tmp_path, shared_cache):
     inner = Repository(tmp_path / "inner")
     inner.commit({"word.py": "WORD = 'first'"})

@@ -171,9 +171,8 @@ class _Planner:
             # The rules judge the whole environment, so they may move a package outside the profile.
             moved = [each.name for each in parsed(constraints) if each.name in self._packages]
             requirements = instead.lines if instead else lines
-            chosen = self._resolver.resolve(
-                [*requirements, *extra, *moved], [*pins, *limits, *constraints, *self._constraints]
-            )
+            every_limit = [*pins, *limits, *constraints, *self._constraints]
+            chosen = self._resolver.resolve([*requirements, *extra, *moved], every_limit)
             return {name: Choice(version, ()) for name, version in self._versions.items()} | chosen
 
         wanted = Requirements.of([*lines, "torch"], self._target)

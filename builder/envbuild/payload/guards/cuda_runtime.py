@@ -10,13 +10,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+_RUNTIME = "nvidia/cuda_runtime/lib/libcudart.so.*"
+
 
 def after(setup: Any) -> bool:
     if not hasattr(setup, "get_cuda_lib_handle"):  # Later releases lack that, and ask torch.
         return False
-    found = (
-        path for folder in sys.path for path in Path(folder).glob("nvidia/cuda_runtime/lib/libcudart.so.*")
-    )
+    found = (path for folder in sys.path for path in Path(folder).glob(_RUNTIME))
     runtime = next(found, None)
     if runtime is None:
         return False
