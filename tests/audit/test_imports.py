@@ -102,6 +102,25 @@ def test_optional_parts_do_not_fail_it(root):
     assert root.failed() == {"audit.libraries"}
 
 
+@pytest.mark.parametrize(
+    ("code", "is_fatal"),
+    [
+        ("try:\n    import pkg._C\nexcept ImportError:\n    slow = True", False),
+        (
+            "try:\n    found = glob('_C*.so')\n    ops.load_library(found[0])\nexcept OSError:\n    pass",
+            False,
+        ),
+        ("try:\n    import pkg._C\nexcept ImportError as error:\n    raise OSError from error", True),
+        ("try:\n    import torch._C\n    print('_C')\nexcept ImportError:\n    pass", True),
+        ("def load():\n    import pkg._C", True),
+    ],
+)
+def test_a_wheels_only_binary_may_fail_if_the_wheel_carries_on(root, code, is_fatal):
+    root.library("pkg/_C.abi3.so", needs=[root.library("/elsewhere/libcudart.so.12")])
+    root.wheel("pkg", files={"pkg/__init__.py": "", "pkg/loading.py": code})
+    assert [finding.severity for finding in root.audit().findings] == ["error" if is_fatal else "warning"]
+
+
 def test_symbols(root):
     code = (
         USES

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from envbuild.audit import usage
 from envbuild.audit.elf import Malformed
 from envbuild.audit.loader import Loader, LoadFault, Process
 from envbuild.audit.rootfs import Distribution, RootFs, listed
@@ -53,7 +54,7 @@ class Imports:
                 self._faults[fault] = severity
 
     def _import(self, wheel: Distribution) -> None:
-        """A wheel fails if an essential file cannot load, or none can. Others may be optional plug-ins."""
+        """A wheel fails if an essential file cannot load, or if none can and it has no way round that."""
         fs = self._fs
         essential = {path for path in wheel.libraries if listed("essential", fs.shown(path))}
         modules = [path for path in wheel.libraries if path in essential or _is_module(fs, path)]
@@ -68,8 +69,9 @@ class Imports:
         # A wheel of libraries with no Python code, such as NVIDIA's, matters only through what links to it.
         has_python = any(path.endswith(".py") and not path.startswith("nvidia/") for path in wheel.files)
         unusable = bool(modules or has_python) and all(outcomes.values())
+        unusable = unusable and not any(usage.is_dispensable(fs, wheel, path) for path in outcomes)
         for path, faults in outcomes.items():
-            if faults and (unusable or path in essential or _is_always_imported(fs, path)):
+            if faults and (unusable or path in essential or usage.is_always_imported(fs, path)):
                 self._note(faults, "error")
             elif modules:
                 self._note(faults, "warning")
@@ -94,11 +96,3 @@ def _is_module(fs: RootFs, path: str) -> bool:
         return real is not None and f"PyInit_{name.removesuffix('.so')}" in fs.elf(real).defined
     except Malformed:
         return False
-
-
-def _is_always_imported(fs: RootFs, path: str) -> bool:
-    """Whether its package imports it outside any `try`, `if` or function."""
-    folder, name = posixpath.split(path)
-    stem = re.escape(name.partition(".")[0])
-    imports = rf"(?m)^(from [\w.]*\b{stem} import|from [\w.]+ import .*\b{stem}\b|import [\w.]*\b{stem}\b)"
-    return bool(re.search(imports, fs.text(f"{folder}/__init__.py")))
