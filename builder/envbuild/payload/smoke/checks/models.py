@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,6 +45,8 @@ def deberta() -> Any:
 def save(context: Context, model: Any, name: str = "float") -> Path:
     folder = context.folder / name
     if context.rank == 0:
+        # A model that was loaded from an earlier file may be mapped onto it, and would change with it.
+        shutil.rmtree(folder, ignore_errors=True)
         model.save_pretrained(folder)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.barrier()
