@@ -111,6 +111,19 @@ def test_one_move_may_call_for_another(drifted):
     assert moves(drifted.prove("asker==1.0", "user")) == expected
 
 
+def test_a_move_that_leaves_the_named_packages_alone_comes_first(world):
+    world.release("hub", "1", "2023-01-01")
+    world.release("hub", "2", "2024-01-01", "NEW = 1")
+    world.release("models", "1", "2023-02-01", "", ["hub"])
+    world.release("models", "2", "2023-03-01", "", ["hub<2"])
+    world.release("models", "3", "2024-03-01", "", ["hub"])
+    world.release("helper", "1", "2023-02-01", "", ["hub"])
+    world.release("helper", "2", "2024-02-01", "from hub import NEW", ["hub"])
+    world.release("helper", "3", "2024-03-01", "from hub import NEW", ["hub>=2"])
+    result = world.prove("models<3", "helper")
+    assert (moves(result), result.packages["models"]) == ({"helper": ("2", "1")}, "2")
+
+
 def test_a_crash_is_mended_too(world):
     world.release("native", "1.0", "2026-01-01")
     world.release("native", "2.0", "2026-06-01", "import os; os.abort()")
@@ -190,6 +203,23 @@ except OSError:
     assert "libogg0" not in world.lock.read_text()
 
 
+def test_a_part_of_python_is_added_although_a_fallback_hides_its_lack(world):
+    world.release("dialogs", "1.0", "2026-01-01", "try: import tkinter\nexcept ImportError: import Tkinter")
+    (repair,) = world.prove("dialogs").repairs
+    assert (repair.package, "No module named 'tkinter'" in repair.cause) == ("python3-tk", True)
+
+
+def test_a_dependency_that_only_the_audit_doubts_is_mended(world, tmp_path):
+    library, module = tmp_path / "libyaml-0.so.2", tmp_path / "_parser.so"
+    compile_c = ["gcc", "-shared", "-fPIC", "-xc", "/dev/null", "-xnone", "-Wl,--no-as-needed", "-o"]
+    subprocess.run([*compile_c, library, f"-Wl,-soname={library.name}"], check=True)
+    subprocess.run([*compile_c, module, library], check=True)
+    code = "import ctypes; ctypes.CDLL(__path__[0] + '/_parser.so')"
+    world.release("native", "1.0", "2026-01-01", code, files={"native/_parser.so": module.read_bytes()})
+    world.release("late", "1.0", "2026-01-01", "def load():\n    import native", ["native"])
+    assert list(moves(world.prove("late"))) == ["libyaml-0-2"]
+
+
 def test_the_imports_of_the_users_code_count(drifted):
     Path("train.py").write_text("import os, helper\nfrom provider import OLD\nimport not_locked\n")
     Path("helper.py").write_text("from provider import NEVER\n")
@@ -198,6 +228,21 @@ def test_the_imports_of_the_users_code_count(drifted):
     assert "provider 12.0 -> 6.0, because `from provider import OLD`" in done.stdout
     assert "In your code, `from provider import NEVER` fails" in done.stderr
     assert "no locked package has: not_locked." in done.stderr
+
+
+def test_of_what_only_the_users_code_asks_for_torchs_companions_are_added(world):
+    world.release("torchvision", "0.20", "2024-01-01")
+    world.release("plots", "1.0", "2024-01-01")
+    world.release("other", "1.0", "2024-01-01")
+    Path("train.py").write_text("import torchvision, plots\n")
+    assert moves(world.prove("other", more='imports = [".."]')) == {"torchvision": ("", "0.20")}
+
+
+def test_make_gives_a_failed_import_one_cause(drifted):
+    drifted.write("asker==1.0", "provider==9.0")
+    findings = cli.envbuild_json("make", "p", status=1)["findings"]
+    (finding,) = [each for each in findings if "OLD" in each["cause"]]
+    assert finding["fix"].startswith("Relax provider==9.0")
 
 
 def test_a_module_under_imports_must_import(drifted):

@@ -32,7 +32,7 @@ def summary(result: Result | None) -> str:
     if result is None:
         return "not run"
     if result.outcome != BUILT or result.imports is None:
-        last_step = next(reversed(result.seconds), "")
+        last_step = next((step for step in reversed(result.seconds) if step != "imports"), "")
         return result.outcome if result.outcome == LOCKED else f"{result.outcome} at `{last_step}`"
     failed, absent = len(result.imports.failed), len(result.imports.not_installed)
     text = f"built, {failed} of {failed + result.imports.passed} imports fail" if failed else "works"

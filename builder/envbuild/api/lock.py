@@ -8,6 +8,7 @@ from envbuild.api.steps import Builder, result_of
 from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.progress import SILENT, Progress
 from envbuild.compat.platforms import runs_here
+from envbuild.model.lock import Lock
 from envbuild.model.lock_file import stored
 from envbuild.model.session import ProfileRef, Session, open_session
 from envbuild.prove import record
@@ -45,7 +46,14 @@ def lock_profile(
         if errors := [finding for finding in prover.findings if finding.severity == "error"]:
             fixes = dict.fromkeys(finding.fix for finding in errors)
             raise EnvbuildError("\n".join(finding.cause for finding in errors), "\n".join(fixes))
-        return replace(result_of(state), proven=record.find(session, state.plan.lock) is not None)
+        return replace(result_of(state), proven=_is_proven(session, state.plan.lock))
+
+
+def _is_proven(session: Session, lock: Lock) -> bool | None:
+    """None for a built-in lock, which `make` keeps no record of."""
+    if record.find(session, lock):
+        return True
+    return None if record.is_built_in(session.profile, lock) else False
 
 
 def _may_undo_repairs(session: Session) -> bool:

@@ -77,7 +77,7 @@ def _in_image(
         chosen = None if audit_only else runners.choose(session, runner, builder)
         unpack = audit or chosen is None or chosen.needs_files
         build = Builder(session, builder, unpack)
-        prover = Prover(session, lambda: chosen, build) if audit and chosen else None
+        prover = Prover(session, lambda: chosen, build, skips_built_in=True) if audit and chosen else None
         result, built = lock_and_build(build, locked, prover)
         audited = audit_image(session, built) if audit else None
         report = check_image(session, built, chosen, only)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from envbuild.reports import Finding, Report
 
 BUILDERS = ("native", "docker")
+_IMPORT_CHECKS = ("import.", "packages.import")
 
 
 def result_of(state: Locked, built: Built | None = None, in_docker: bool = False) -> Result:
@@ -86,10 +87,9 @@ def diagnosed(session: Session, report: "Report", from_lock: bool = True) -> "Re
 
 def with_proof(session: Session, report: "Report", proof: Sequence["Finding"]) -> "Report":
     """The diagnosed report, with what the repairs left. Those explain failed imports best, and so alone."""
-    failed = [check.id for check in report.checks if check.status == "failed"]
-    is_explained = any(finding.severity == "error" for finding in proof)
-    if is_explained and all(name.startswith(("import.", "packages.import")) for name in failed):
-        rest = [finding for finding in report.findings if finding.severity != "error"]
-    else:
-        rest = list(diagnosed(session, report).findings)
-    return replace(report, findings=(*proof, *rest))
+    rest = report
+    if any(finding.severity == "error" for finding in proof):
+        checks = tuple(check for check in report.checks if not check.id.startswith(_IMPORT_CHECKS))
+        findings = tuple(each for each in report.findings if not each.cause.startswith(_IMPORT_CHECKS))
+        rest = replace(report, checks=checks, findings=findings)
+    return replace(report, findings=(*proof, *diagnosed(session, rest).findings))

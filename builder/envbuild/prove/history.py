@@ -17,7 +17,7 @@ _DAYS_BACK = (0, 120, 365)
 """From the day on which the other package came out. A release before those counts as years back."""
 _DAYS_BACK_ALONE = (*_DAYS_BACK, 730)
 """From the day before the package's own release, where no other package tells the time."""
-_ANY_AGE = (0, 120, *range(365, 8 * 365, 365))
+_ANY_AGE = (0, 120, *range(365, 6 * 365, 365), 100 * 365)
 
 
 class History:

@@ -20,6 +20,7 @@ from envbuild.prove.proof import Failure, Proof
 from envbuild.runtime.checks import suite_command
 from envbuild.runtime.job import Job, Mount
 from envbuild.runtime.protocol import Runner
+from envbuild.runtime.review import audit_image
 
 _WHEELS = "/mnt/wheels"
 
@@ -50,7 +51,14 @@ class Lab:
 
     def prove(self, lock: Lock, text: str = "") -> Tried:
         built = self._image(lock, text)
-        return Tried(built, self._run(built, {"own_code": self.own_code}))
+        request = {"own_code": self.own_code, "doubted": self._doubted(built)}
+        return Tried(built, self._run(built, request))
+
+    def _doubted(self, built: Built) -> list[str]:
+        """The packages for which the audit would fail the image. Their imports show what to repair."""
+        errors = (each for each in audit_image(self.session, built).findings if each.severity == "error")
+        blamed = {name for finding in errors for name in finding.blames[:1]}
+        return sorted(blamed & built.plan.lock.packages.keys())
 
     @property
     def trials(self) -> int:

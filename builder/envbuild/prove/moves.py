@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from envbuild.base.errors import UnsatisfiableError
 from envbuild.compat.requirements import Requirements
+from envbuild.compat.sources import COMPANIONS
 from envbuild.model.lock import Lock, Upgrade
 from envbuild.model.profile import Profile
 from envbuild.model.repair import ADDED, HELD, SYSTEM, Repair
@@ -58,19 +59,28 @@ class Moves:
             yield from self.of(name, with_torch=True)
 
     def of(self, name: str, with_torch: bool = False) -> Iterator[Lock]:
-        """Up to its newest release if it is below that, and else back to the newest that works."""
+        """Up to its newest release, or back to the newest that works. Up is first if it sets nothing back."""
         given = {item.name for item in self._session.profile.direct}
         if name in given or name in self._ranges.exact():
             return
         current = Version(Version(self._lock.packages[name]).public)
         allowed = self._releases(name)
         is_held = any(repair.package == name for repair in self._lock.repairs)
+        newer = None
         if allowed and allowed[-1].version > current and not is_held:
             newer = self._try(name, f">{current},<={allowed[-1].version.public}", with_torch)
-            if newer and self._is_gone(newer):
-                yield newer
+        is_costly = newer is not None and self._sets_back(newer)
+        if newer and not is_costly and self._is_gone(newer):
+            yield newer
         older = [release for release in allowed if release.version < current]
         yield from filter(None, [self._newest_that_works(name, older, with_torch)])
+        if newer and is_costly and self._is_gone(newer):
+            yield newer
+
+    def _sets_back(self, lock: Lock) -> bool:
+        """Whether a package that the profile names is older there."""
+        names = self._ranges.named & lock.packages.keys() & self._lock.packages.keys()
+        return any(Version(lock.packages[name]) < Version(self._lock.packages[name]) for name in names)
 
     def _add(self, name: str) -> Lock | None:
         newest = self._try(name, "")
@@ -82,7 +92,7 @@ class Moves:
         """A name that was registered only after the import was written is not what its author meant."""
         found = self._releases(name)
         if not (found and self._failure.callers):
-            return False
+            return bool(found) and name in COMPANIONS
         first, written = found[0].uploaded, self._history.uploaded(self._failure.callers[0])
         is_later = first and (written is None or first > written)
         return not is_later or suspects.is_vouched_for(name, self._failure)

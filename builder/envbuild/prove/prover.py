@@ -20,11 +20,14 @@ class Prover:
     session: Session
     runner: Callable[[], Runner]
     build: Callable[[Plan], Built]
+    skips_built_in: bool = False
     findings: tuple[Finding, ...] = ()
     """What the last call could not mend."""
 
     def __call__(self, found: Stored) -> Stored:
         session = self.session
+        if self.skips_built_in and record.is_built_in(session.profile, found.lock):
+            return found
         targets = own_code.targets(session.profile.own_code)
         passed = record.find(session, found.lock)
         if passed and passed.own_code == targets:

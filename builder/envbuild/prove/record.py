@@ -21,17 +21,17 @@ class Passed(NamedTuple):
 
 
 def find(session: Session, lock: Lock) -> Passed | None:
-    """A built-in lock is proven before it ships."""
     try:
         own_code, rows = json.loads(_entry(session, lock).read_bytes())
         return Passed(own_code, [Finding(**row | {"blames": tuple(row["blames"])}) for row in rows])
     except (OSError, ValueError, TypeError, KeyError):
-        return Passed([], []) if _is_built_in(session.profile, lock) else None
+        return None
 
 
-def _is_built_in(profile: Profile, lock: Lock) -> bool:
+def is_built_in(profile: Profile, lock: Lock) -> bool:
+    """Such a lock needs no repair, and the suite imports its packages all the same."""
     path = locations.shipped("images") / profile.name / NAME
-    if profile.imports or not path.exists():
+    if profile.imports or profile.own_code or not path.exists():
         return False
     shipped = read(path).lock
     return (shipped.inputs, shipped.wheels) == (lock.inputs, lock.wheels)

@@ -12,6 +12,8 @@ from .spec import normalise
 # What the checks import, in the order in which they build on each other.
 KERNEL_STACK = ("torch", "bitsandbytes")
 JOB_STACK = (*KERNEL_STACK, "transformers", "accelerate", "peft")
+# What the checks take from a package, whose own import may put off loading it.
+LAZY_PARTS = {"transformers": ("Trainer", "LlamaForCausalLM", "DebertaV2ForSequenceClassification")}
 INSTALLER = "pip"  # Every lock has it for the user's sake. No job needs it.
 
 

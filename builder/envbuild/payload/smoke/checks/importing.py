@@ -13,6 +13,9 @@ from typing import Any
 from ..context import Context
 from ..imports import watch
 
+_LONGEST_CHAIN = 20
+_OF_OTHER_SYSTEMS = ("nt", "msvcrt", "winreg", "winsound", "_winapi", "_overlapped", "_scproxy")
+
 
 def use_first(_: Context, folders: list[str]) -> None:
     sys.path[:0] = folders
@@ -50,12 +53,11 @@ def _lazy_names(module: Any) -> list[str]:
 
 def _evidence(outermost: BaseException) -> dict[str, Any]:
     errors = [outermost]
-    while len(errors) < 20 and (reason := _reason_for(errors[-1])):
+    while len(errors) < _LONGEST_CHAIN and (reason := _reason_for(errors[-1])):
         errors.append(reason)
     error = errors[-1]
     frames = [frame for each in errors for frame, _ in traceback.walk_tb(each.__traceback__)]
     message = " ".join(str(error).split())[:500]
-    libraries = re.findall(r"([\w.+-]+\.so[\d.]*): cannot open shared object", message)
     absent = error.name if isinstance(error, ModuleNotFoundError) else None
     log = traceback.format_exception(type(outermost), outermost, outermost.__traceback__)
     return {
@@ -63,7 +65,7 @@ def _evidence(outermost: BaseException) -> dict[str, Any]:
         "files": [str(frame.f_globals.get("__file__")) for frame in reversed(frames)],
         "lacking_file": _location(_lacking_module(error)),
         "absent_module": absent,
-        "libraries": libraries,
+        "libraries": _system_files(error),
         "sought": [] if absent or _lacking_module(error) else watch.system_files[::-1],
         "deliberate": _is_deliberate(error),
         "log": "".join(log)[-4000:],
@@ -71,8 +73,28 @@ def _evidence(outermost: BaseException) -> dict[str, Any]:
 
 
 def _reason_for(error: BaseException) -> BaseException | None:
-    """The error that this one only words anew. One that a fallback ran into stands for itself."""
-    return error.__cause__ or (error.__context__ if _is_deliberate(error) else None)
+    """The error that this one only words anew.
+
+    One that a fallback ran into stands for itself, unless a gap in the system led to the fallback.
+    """
+    is_reason = _is_deliberate(error) or any(map(_system_files, _handled_before(error)))
+    return error.__cause__ or (error.__context__ if is_reason else None)
+
+
+def _handled_before(error: BaseException) -> list[BaseException]:
+    errors = [error]
+    while len(errors) < _LONGEST_CHAIN and errors[-1].__context__:
+        errors.append(errors[-1].__context__)
+    return errors[1:]
+
+
+def _system_files(error: BaseException) -> list[str]:
+    """Libraries that are not there, or a part of Python that Debian packs apart, such as tkinter."""
+    top = str(getattr(error, "name", "")).partition(".")[0]
+    is_pythons = top in getattr(sys, "stdlib_module_names", ()) and top not in _OF_OTHER_SYSTEMS
+    if isinstance(error, ModuleNotFoundError) and is_pythons and error.name == top:
+        return [f"python{sys.version_info[0]}.{sys.version_info[1]}/{top.lstrip('_')}/__init__.py"]
+    return re.findall(r"([\w.+-]+\.so[\d.]*): cannot open shared object", str(error))
 
 
 def _is_deliberate(error: BaseException) -> bool:

@@ -6,14 +6,12 @@ import importlib
 from importlib import metadata
 
 from ..context import Context
-
-# A package's own import may put off loading the parts that a job needs.
-_LAZY_PARTS = {"transformers": ("Trainer", "LlamaForCausalLM", "DebertaV2ForSequenceClassification")}
+from ..inventory import LAZY_PARTS
 
 
 def imports(context: Context, name: str) -> None:
     module = importlib.import_module(name)
-    for part in _LAZY_PARTS.get(name, ()):
+    for part in LAZY_PARTS.get(name, ()):
         getattr(module, part)
     # bitsandbytes has a __version__ only from 0.42.
     context.details["version"] = str(getattr(module, "__version__", None) or metadata.version(name))

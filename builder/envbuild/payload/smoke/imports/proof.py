@@ -17,6 +17,8 @@ from .installed import Installed
 
 # Where a package has more lazy names than the first, up to the second are taken from its description.
 _FEW_NAMES, _DESCRIBED_NAMES = 150, 20
+# Projects leave these out of their files, and tell their users to install them along with torch.
+_WITH_TORCH = ("torchvision", "torchaudio")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Request:
     packages: Sequence[str] = ()
     modules: Sequence[str] = ()  # Targets that must import
     own_code: Sequence[str] = ()  # Targets of the user's code. Those that no package has are only listed.
+    doubted: Sequence[str] = ()  # More packages, whose binaries may not load
     folders: Sequence[str] = ()  # Unpacked wheels that stand in front of the installed ones
 
 
@@ -64,7 +67,7 @@ class Prover:
         sys.path[:0] = request.folders
         self._installed = Installed()
         try:
-            for package in request.packages:
+            for package in dict.fromkeys([*request.packages, *request.doubted]):
                 if package in self._installed:
                     self._record(package, self._package(package))
             for target in request.modules:
@@ -97,14 +100,17 @@ class Prover:
     def _in_use(self, package: str, names: list[str]) -> list[str]:
         if len(names) <= _FEW_NAMES:
             return names
-        words = dict.fromkeys(re.findall(r"\w+", self._installed.description(package)))
+        # A plain word of the prose may be a name by chance.
+        code = r"(?:(?<=import )|(?<=\.)|\b(?=[A-Z]))\w+|\w+(?=\()"
+        words = re.findall(code, self._installed.description(package))
         known = set(names)
-        return [word for word in words if word in known][:_DESCRIBED_NAMES]
+        wanted = dict.fromkeys([*inventory.LAZY_PARTS.get(package, ()), *words])
+        return [word for word in wanted if word in known][:_DESCRIBED_NAMES]
 
     def _own(self, target: str) -> None:
         failure, was_fresh, _ = self._attempt(statement_of(target), target)
-        if failure and failure.absent_module and not failure.callers:
-            self._proof.undeclared.append(failure.absent_module)
+        if failure and failure.absent_module not in (None, *_WITH_TORCH) and not failure.callers:
+            self._proof.undeclared.append(str(failure.absent_module))
         elif failure:
             self._record(statement_of(target), self._confirm(failure, was_fresh))
 
