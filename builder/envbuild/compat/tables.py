@@ -19,6 +19,7 @@ def table(name: str) -> dict[str, Any]:
     return data
 
 
+@cache
 def numbers(dotted: str) -> tuple[int, ...]:
     """'525.60.13' as (525, 60, 13)."""
     return tuple(int(part) for part in dotted.split("."))

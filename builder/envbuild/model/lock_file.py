@@ -1,8 +1,8 @@
 """`lock.toml` and the hashed requirements made from it."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,6 +40,7 @@ _SHAPES = {
     "library_path": r"[ -~]*",
     "seen": r"\d{4}-\d\d-\d\d",
 }
+_NEEDS_NO_ESCAPE = re.compile(r"[\w+./:~-]*", re.ASCII)
 _FIX = "Restore the file from version control, or delete it and run `envbuild lock`."
 
 
@@ -98,40 +99,41 @@ def shipped_locks() -> Iterator[Lock]:
 
 
 def dumps(lock: Lock) -> str:
-    import tomlkit
-
-    def inline(record: Wheel | Deb | Note | Origin | CondaPackage) -> Any:
-        table = tomlkit.inline_table()
-        table.update(asdict(record))
-        return table
-
-    def rows(records: Iterable[Wheel | Deb | Note | Origin | CondaPackage]) -> Any:
-        array = tomlkit.array()
-        array.extend(map(inline, records))
-        return array.multiline(True)
-
-    document = tomlkit.document()
-    document.add(tomlkit.comment(f"{MARK}. Change the profile, then run `envbuild lock`."))
-    document["format"] = FORMAT
-    document["inputs"] = dict(lock.inputs)
-    document["payload"] = asdict(lock.payload)
-    if lock.image:
-        document["base"] = asdict(lock.image)
     optional = {
         "cuda": lock.cuda,
         "built": list(lock.built),
-        "origins": rows(lock.origins),
-        "interpreter": rows(lock.interpreter),
+        "origins": lock.origins,
+        "interpreter": lock.interpreter,
     }
-    document["python"] = {key: value for key, value in optional.items() if value} | {
-        "notes": rows(lock.notes),
-        "wheels": rows(lock.wheels),
-        "installer": inline(lock.installer),
-    }
-    document["debian"] = {"base": rows(lock.base), "extras": rows(lock.extras)}
-    if lock.repairs:
-        document["repairs"] = list(map(asdict, lock.repairs))
-    return tomlkit.dumps(document)
+    python = {key: value for key, value in optional.items() if value}
+    python |= {"notes": lock.notes, "wheels": lock.wheels}
+    tables = [
+        _table(f"# {MARK}. Change the profile, then run `envbuild lock`.", {"format": FORMAT}),
+        _table("[inputs]", lock.inputs),
+        _table("[payload]", vars(lock.payload)),
+        *([_table("[base]", vars(lock.image))] if lock.image else []),
+        _table("[python]", {**python, "installer": lock.installer}),
+        _table("[debian]", {"base": lock.base, "extras": lock.extras}),
+        *(_table("[[repairs]]", vars(repair)) for repair in lock.repairs),
+    ]
+    return "\n".join(tables)
+
+
+def _table(heading: str, values: Mapping[str, object]) -> str:
+    return "".join([f"{heading}\n", *(f"{key} = {_value(value)}\n" for key, value in values.items())])
+
+
+def _value(value: object) -> str:
+    """A tuple of records has one to a line. tomlkit's own tables would take ten times as long."""
+    import tomlkit
+
+    if isinstance(value, tuple):
+        return "[\n" + "".join(f"    {_value(row)},\n" for row in value) + "]" if value else "[]"
+    if is_dataclass(value):
+        return "{" + ", ".join(f"{key} = {_value(each)}" for key, each in vars(value).items()) + "}"
+    if isinstance(value, str) and _NEEDS_NO_ESCAPE.fullmatch(value):
+        return f'"{value}"'
+    return str(tomlkit.item(value).as_string())
 
 
 def requirements(wheels: Iterable[Wheel]) -> str:

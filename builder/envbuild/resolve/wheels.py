@@ -58,8 +58,8 @@ class _Locking:
         keep = _preferred(start, moving) if start else []
         self._resolver = Resolver(fetcher, profile, system.python_version, keep, system.glibc)
         changed = set(start.changed_inputs(profile)) if start else set()
-        installer = start.installer if start and "arch" not in changed else self._resolver.pin_uv()
-        self._bare = replace(bare, installer=installer)
+        self._installer = start.installer if start and "arch" not in changed else None
+        self._bare = bare
         self._sources = Sources(session, fetcher, self._bare, start, moving, self._lock_tools)
         self._from_index = Candidates(fetcher, self._resolver, self._sources, {})
         self._carried: list[Wheel] = []
@@ -80,6 +80,7 @@ class _Locking:
         candidates = Candidates(self._fetcher, self._resolver, self._sources, direct)
         listed = sorted(wanted.named - direct.keys()) if advice else []
         with workers(CONNECTIONS) as pool:
+            installer = pool.submit(lambda: self._installer or self._resolver.pin_uv())
             for name in listed:  # The notes need them, and uv leaves the time.
                 pool.submit(releases, self._fetcher, name)
             also = [*added, "pip"]
@@ -88,7 +89,8 @@ class _Locking:
             else:
                 solution = self._try(candidates, wanted, also)
         chosen = dict(solution.packages)
-        lock = replace(self._bare, cuda=solution.cuda, wheels=self._wheels(candidates, chosen))
+        wheels = self._wheels(candidates, chosen)
+        lock = replace(self._bare, cuda=solution.cuda, wheels=wheels, installer=installer.result())
         lock = self._with_carried(self._sources.recorded_in(lock))
         if not advice:
             return replace(lock, notes=())

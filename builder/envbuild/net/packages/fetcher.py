@@ -56,7 +56,7 @@ class Fetcher:
 
     @cached_property
     def settings(self) -> IndexSettings:
-        return index_settings()
+        return self.once("settings", index_settings)
 
     @cached_property
     def mirrors(self) -> dict[str, list[str]]:

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from envbuild.base.errors import UsageError
+from envbuild.base.parallel import workers
 from envbuild.base.uv import run_uv
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
@@ -82,7 +83,9 @@ def index_settings() -> IndexSettings:
     pip = pip_settings()
     for_uv = connection_settings(pip)
     flags = []
-    find_links, indexes = _ask_uv()
+    with workers(1) as pool:
+        unconfigured = pool.submit(_ask_uv, "--no-config", env=_NO_INDEXES)
+        find_links, indexes = _ask_uv()
     if pip_links := [os.path.expanduser(link) for link in pip.get("find-links", "").split()]:
         # pip passes over a missing folder, where uv would stop.
         find_links += [link for link in pip_links if "://" in link or os.path.exists(link)]
@@ -93,7 +96,7 @@ def index_settings() -> IndexSettings:
     if pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
         indexes = []
         flags.append("--no-index")
-    elif indexes and not tables and indexes == _ask_uv("--no-config", env=_NO_INDEXES)[1]:
+    elif indexes and not tables and indexes == unconfigured.result()[1]:
         extra = pip.get("extra-index-url", "").split()
         indexes = [*extra, pip.get("index-url") or indexes[0]]
         for_uv["UV_DEFAULT_INDEX"] = indexes[-1]

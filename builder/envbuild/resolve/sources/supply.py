@@ -39,7 +39,7 @@ class Sources:
         moving: Collection[str],
         lock_tools: LockTools,
     ) -> None:
-        """`bare` has the system and the installer. What `previous` has stays, unless it is `moving`."""
+        """`bare` has the system. What `previous` has stays, unless it is `moving`."""
         self._session = session
         self._profile = session.profile
         self._fetcher = fetcher
