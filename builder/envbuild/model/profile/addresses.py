@@ -93,8 +93,10 @@ def likely_name(text: str) -> str:
     place, _, fragment = text.partition("#")
     options = dict(parse_qsl(fragment))
     path = re.sub(r"^[\w+]+://[^/]*|^git(\+git)?@[^:]*:", "", place).partition("?")[0]
-    path = re.split(r"@|/(?:-/)?archive/", path)[0]
-    last = PurePosixPath(options.get("subdirectory") or unquote(path)).name
+    path = re.split(r"@|/(?:-/)?(?:archive|tarball|zipball)(?:/|$)", path)[0]
+    last = PurePosixPath(options.get("subdirectory", "")).name
+    if last in ("", "python", "src", "lib", "py"):
+        last = PurePosixPath(unquote(path)).name
     for suffix in (".git", *ARCHIVES):
         last = last.removesuffix(suffix)
     name = options.get("egg") or re.split(r"-\d", last)[0]

@@ -11,8 +11,6 @@ from packaging.utils import (
     parse_wheel_filename,
 )
 
-from envbuild.model.profile.addresses import ARCHIVES
-
 _URL = re.compile(r"(?P<scheme>[\w+]{1,20}://)(?P<rest>\S+)")
 _HOST = re.compile(r"(?:[^/]*@)?(?P<host>localhost|[\w-]+(?:\.[\w-]+)+)(?::\d+)?(?:[/?#]|$)")
 # These take no credential in a path, and their paths are full of long names and hashes.
@@ -21,7 +19,6 @@ _TOKEN = re.compile(
     r"[A-Za-z0-9]{16}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[\w=-]{20,}$"
 )
 _BEFORE_A_HASH = re.compile(r"archive|resolve|raw|tarball|zipball|[0-9a-f]{2}")
-_NO_NAME = ("", "python", "src", "lib", "py")
 
 
 def hosts_only(text: str) -> str:
@@ -84,16 +81,3 @@ def release_in(file: str) -> tuple[str, str] | None:
     except (InvalidWheelFilename, InvalidSdistFilename):
         return None
     return name, str(version)
-
-
-def likely_name(url: str) -> str:
-    """The name of the repository behind an address, or of the folder in it."""
-    subdirectory = url.partition("#subdirectory=")[2].strip("/").rpartition("/")[2]
-    if subdirectory not in _NO_NAME:
-        return subdirectory
-    path = urlsplit(url).path.partition("@")[0]
-    repository = re.split(r"(?:/-)?/(?:archive|tarball|zipball)(?:/|$)", path)[0]
-    name = PurePosixPath(repository).name
-    for suffix in (".git", *ARCHIVES):
-        name = name.removesuffix(suffix)
-    return name

@@ -7,7 +7,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envbuild.base.errors import EnvbuildError, UsageError, suggest
-from envbuild.resolve.projects import addresses, folders
+from envbuild.model.profile.addresses import likely_name
+from envbuild.resolve.projects import folders
 from envbuild.resolve.projects.declared import AGAIN, Declared, Dependency, Project
 from envbuild.resolve.projects.passed_over import list_passed_over
 from envbuild.resolve.projects.reading import Build, Reader, is_lock_of
@@ -169,6 +170,6 @@ def _optional(declared: Declared, kind: str) -> dict[str, list[Dependency]]:
 
 
 def _names(dependencies: list[Dependency]) -> str:
-    names = list(dict.fromkeys(each.name or addresses.likely_name(each.url) for each in dependencies))
+    names = list(dict.fromkeys(each.name or likely_name(each.url) for each in dependencies))
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more

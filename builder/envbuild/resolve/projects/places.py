@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from envbuild.model.profile.addresses import likely_name
 from envbuild.resolve.projects import addresses, freezes, torch_build
 from envbuild.resolve.projects.declared import Dependency, Remarks
 from envbuild.resolve.projects.markers import Platform
@@ -25,7 +26,7 @@ def named(dependency: Dependency) -> Dependency:
     is_of_repository = re.search(r"^git\+|/(archive|tarball|zipball)\b", dependency.url)
     if release and not is_of_repository:
         return replace(dependency, name=release[0])
-    name = addresses.likely_name(dependency.url or file_of(dependency))
+    name = likely_name(dependency.url or file_of(dependency))
     return replace(dependency, name=canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")))
 
 
