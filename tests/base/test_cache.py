@@ -1,8 +1,12 @@
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from envbuild.base import files
+from envbuild.base.pruning import KINDS
 from support.cli import COMMAND, envbuild, envbuild_json
 from support.wheels import make_wheel, pin
 
@@ -39,3 +43,39 @@ def test_pruning_leaves_what_a_running_job_uses(cache):
         envbuild("cache", "prune", "--all")
         assert job.communicate("go\n")[0] == "hello from tiny\n"
     assert "Assembling" not in envbuild("build", "tiny").stderr
+
+
+def test_the_users_own_files_in_the_cache_folder_stay(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("ENVBUILD_CACHE_DIR", str(tmp_path / "scratch"))
+    folders = [*KINDS, "tmp", "tmp/run42", "tmp/tmpab12cd34", "leases", "venvs/mine", "logs/run-1"]
+    mine = [tmp_path / "scratch" / folder / "model.pt" for folder in folders]
+    for path in mine:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("weights")
+    left = tmp_path / "scratch/layers" / f".{'a' * 64}.envbuild.tmp"
+    left.write_text("of a killed run")
+    assert envbuild_json("cache", "prune", "--all")["total_bytes"] == 0
+    assert [path.read_text() for path in mine] == ["weights"] * len(mine)
+    assert (left.exists(), os.listdir(tmp_path / "scratch/tmp/run42")) == (False, ["model.pt"])
+
+
+@pytest.mark.parametrize("kinds", [["roots"], ["roots", "trees"]])
+def test_files_that_a_purge_took_come_back(cache, kinds):
+    envbuild("run", "tiny", "--", "true")
+    lost = [path for kind in kinds for path in Path(cache, kind).glob("*/opt/venv/lib/*/*/tiny_tool/*.py")]
+    assert len(lost) == len(kinds)
+    for path in lost:
+        path.unlink()
+    assert envbuild("run", "tiny", "--", "tiny").stdout == "hello from tiny\n"
+    assert envbuild("run", "tiny", "--", "tiny").stderr == ""
+
+
+def test_the_draft_of_a_killed_run_is_taken_over(tmp_path):
+    code = "import os, sys, pathlib; from envbuild.base.files import replacing\n"
+    code += "with replacing(pathlib.Path(sys.argv[1])) as file: file.write(bytes(99_999)); os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "image.tar"]).returncode == 9
+    assert len(os.listdir(tmp_path)) == 1
+    with files.replacing(tmp_path / "image.tar") as first:
+        first.write(b"first")
+        files.write(tmp_path / "image.tar", b"second")
+    assert (os.listdir(tmp_path), (tmp_path / "image.tar").read_bytes()) == (["image.tar"], b"first")

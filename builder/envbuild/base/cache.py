@@ -1,6 +1,7 @@
 """The cache folder. Entries are named by content, made aside and renamed into place."""
 
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -14,6 +15,8 @@ from envbuild.base.leases import Lease
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+_SCRATCH = re.compile(r"tmp[a-z0-9_]{8}")
 
 
 class Cache:
@@ -75,9 +78,10 @@ class Cache:
         parent.mkdir(parents=True, exist_ok=True)
         with self.exclusive("tmp"):
             for folder in parent.iterdir():
-                # A killed run no longer holds its lock.
+                # A killed run no longer holds its lock. The user may keep things of their own here too.
+                is_ours = _SCRATCH.fullmatch(folder.name) and os.path.isfile(folder / "alive")
                 stale = _lock(folder / "alive")
-                if os.access(folder, os.W_OK) and _acquire(stale, wait=0):
+                if is_ours and os.access(folder, os.W_OK) and _acquire(stale, wait=0):
                     stale.release()
                     shutil.rmtree(folder, ignore_errors=True)
             mine = Path(tempfile.mkdtemp(dir=parent))

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -15,13 +16,40 @@ CHUNK = 1 << 20
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with _draft_for(path) as draft:
+        try:
+            with draft.open("wb") as file:
+                yield file
+            draft.replace(path)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+@contextmanager
+def _draft_for(path: Path) -> Iterator[Path]:
+    """Always the same one where it can be locked, so that the next run takes over what a killed one left."""
+    usual = path.with_name(f".{path.name}.envbuild.tmp")
+    with ExitStack() as held:
+        is_mine = False
+        with suppress(OSError, ImportError):
+            import fcntl
+
+            descriptor = os.open(usual, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o666)
+            held.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if not isinstance(error, BlockingIOError):  # This file system has no locks.
+                    usual.unlink()
+                raise
+            is_mine = os.path.samestat(os.fstat(descriptor), usual.stat())
+        yield usual if is_mine else path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+
+
+def without_draft_marks(name: str) -> str:
+    """The name of the file that a draft was to become."""
+    return re.sub(r"^\.(.+)\.(envbuild|[0-9a-f]{8})\.tmp$", r"\1", name)
 
 
 def holds(path: Path, data: bytes) -> bool:

@@ -51,7 +51,7 @@ def in_use(root: Path) -> Iterator[set[str]]:
         return
     with _gate(root, fcntl.LOCK_EX):
         names: set[str] = set()
-        for path in (root / "leases").iterdir():
+        for path in (root / "leases").glob("[0-9a-f]" * 16):
             with suppress(FileNotFoundError), path.open() as file:
                 try:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

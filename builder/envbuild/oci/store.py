@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from envbuild.base import cancellation, files
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
+from envbuild.oci import wholeness
 from envbuild.oci.model import Image, Layer, digest_of
 from envbuild.oci.recipe import RecipeWriter, read_recipe
 
@@ -51,7 +52,7 @@ class LayerStore:
             layer = Layer(name, digest, recipe.size, f"sha256:{writer.diff_hash.hexdigest()}")
             cache.publish(folder / "recipe", self._recipe(layer))
             if writer.tree:
-                cache.publish(writer.tree.root, self.tree_path(layer))
+                wholeness.publish(cache, writer.tree.root, self.tree_path(layer))
             needed = [self._recipe(layer), *map(cache.file, recipe.sources)]
             self._record(layer, needed, _content_key(layer), key)
             cache.file(digest).unlink(missing_ok=True)  # A pulled copy would hold the wheels' bytes again.
@@ -65,7 +66,7 @@ class LayerStore:
         """Takes in a pulled layer whose digest and diff id have been checked."""
         self.cache.publish(blob, self.cache.file(layer.digest))
         if tree:
-            self.cache.publish(tree, self.tree_path(layer))
+            wholeness.publish(self.cache, tree, self.tree_path(layer))
         self._record(layer, [self.cache.file(layer.digest)], _content_key(layer))
 
     def keep(self, image: Image) -> None:

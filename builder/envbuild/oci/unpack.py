@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envbuild.base.parallel import ahead, cores, workers
 from envbuild.base.progress import Advance, Progress, ignore
+from envbuild.oci import wholeness
 from envbuild.oci.model import Image, Layer
 from envbuild.oci.pieces import drain, tapped
 from envbuild.oci.reading import UNREADABLE, entries, inflated
@@ -17,7 +18,7 @@ def root_of(image: Image, store: LayerStore, progress: Progress) -> Path:
     """The image's root file system. It is shared, so nothing may write to it."""
     cache = store.cache
     root = cache.entry("roots", image.id)
-    if root.is_dir():
+    if wholeness.is_whole(root):
         return root
     packed = sum(layer.size for layer in image.layers if not store.tree_path(layer).is_dir())
     with progress.bar("Unpacking", packed) as advance, workers(cores()) as pool:
@@ -26,14 +27,14 @@ def root_of(image: Image, store: LayerStore, progress: Progress) -> Path:
     tree = Tree(cache.scratch() / "root")
     for layer in image.layers:
         tree.overlay(store.tree_path(layer))
-    cache.publish(tree.root, root)
+    wholeness.publish(cache, tree.root, root)
     return root
 
 
 def tree_of(layer: Layer, store: LayerStore, advance: Advance = ignore) -> Path:
     path = store.tree_path(layer)
     with store.cache.exclusive(layer.diff_id):
-        if not path.is_dir():
+        if not wholeness.is_whole(path):
             draft = store.cache.scratch() / "tree"
             try:
                 blob = tapped(store.blob(layer), lambda chunk: advance(len(chunk)))
@@ -41,7 +42,7 @@ def tree_of(layer: Layer, store: LayerStore, advance: Advance = ignore) -> Path:
                     extract(tar, draft)
             except UNREADABLE:
                 raise store.discard(layer) from None
-            store.cache.publish(draft, path)
+            wholeness.publish(store.cache, draft, path)
     return path
 
 

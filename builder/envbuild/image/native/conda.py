@@ -13,6 +13,7 @@ from envbuild.image.native.interpreter import Interpreter
 from envbuild.image.native.tools import Tools
 from envbuild.model import layout
 from envbuild.model.conda_package import CondaPackage
+from envbuild.oci import wholeness
 from envbuild.oci.writer import LayerWriter
 
 
@@ -52,7 +53,7 @@ def borrow_python(version: str, arch: Arch, cache: Cache, progress: Progress) ->
     from envbuild.net.conda.solving import solve_python
 
     root = cache.entry("roots", f"python-{version}-{arch.name}")
-    if root.is_dir():
+    if wholeness.is_whole(root):
         return root
     try:
         packages = solve_python(version, arch, cache)
@@ -61,5 +62,5 @@ def borrow_python(version: str, arch: Arch, cache: Cache, progress: Progress) ->
         raise EnvbuildError(cause, "Build the image on the processor that it is for.") from None
     draft = cache.scratch() / "root"
     unpack.install(packages, draft / layout.PYTHON[1:], None, cache, progress)
-    cache.publish(draft, root)
+    wholeness.publish(cache, draft, root)
     return root
