@@ -65,6 +65,8 @@ def test_the_lock_alone_gives_the_same_image(released, project):
 def test_a_clone_that_lacks_files_tar_gets_it_back_and_is_not_changed(released, project):
     (project / "images/gpu/files.tar").unlink()
     assert envbuild.build("gpu", locked=True).image.digest == DIGESTS["gpu"]
+    assert not (project / "images/gpu/files.tar").exists()
+    assert envbuild.build("gpu").image.digest == DIGESTS["gpu"]
     assert changed(project) == {"images/gpu/generated.json"}
 
 

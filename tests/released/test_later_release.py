@@ -79,6 +79,7 @@ def test_a_lost_payload_is_named_with_the_way_out(project, later, damage):
     assert "envbuild lock cpu --upgrade-package envbuild" in said
     assert contents(project) == before
 
+    archive.unlink(missing_ok=True)
     envbuild("lock", "cpu", **on(later))  # The release that was pinned still has it.
     assert archive.read_bytes() == whole
     archive.unlink()

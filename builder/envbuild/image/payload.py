@@ -63,7 +63,7 @@ def find_payload(pin: PayloadPin, profile_name: str) -> Payload:
     raise EnvbuildError(
         f"{locations.outputs(profile_name) / ARCHIVE} is missing or has changed. "
         f"It holds the smoke suite and the guards of envbuild {pin}, which the lock pins.",
-        "Restore it from version control, or pin those of this release: "
+        "Restore it from version control, or delete it and pin those of this release: "
         f"envbuild lock {profile_name} --upgrade-package {PAYLOAD_NAME}",
     )
 

@@ -1,5 +1,6 @@
 """What a lock holds."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,12 +9,16 @@ from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.files import fingerprint
 from envbuild.compat import Note, Target
 from envbuild.compat.platforms import RELEASES, Arch, Release
+from envbuild.compat.requirements import Requirements
 from envbuild.model import layout
 from envbuild.model.conda_package import CondaPackage
 from envbuild.model.origin import INDEX, Origin
 from envbuild.model.profile import Profile
 from envbuild.model.repair import Repair
 from envbuild.model.wheel import Wheel
+
+_FINE_MARKER = re.compile(r";.*(full_version|implementation|platform_(release|version))")
+"""Only the resolver can tell whether such a marker holds in the image."""
 
 
 class DebGoneError(EnvbuildError):
@@ -138,9 +143,24 @@ class Lock:
         return replace(profile.target, glibc=self.system(profile).glibc)
 
     def changed_inputs(self, profile: Profile) -> list[str]:
-        """The settings in which the profile differs from the one that was locked."""
+        """The settings in which the profile differs from the one that was locked, or else what was edited."""
         now = inputs_of(profile)
-        return sorted(key for key in {*now, *self.inputs} if now.get(key) != self.inputs.get(key))
+        changed = sorted(key for key in {*now, *self.inputs} if now.get(key) != self.inputs.get(key))
+        return changed or [f"the locked {name}" for name in self._unmet(profile)]
+
+    def _unmet(self, profile: Profile) -> list[str]:
+        """Packages that the profile names and the lock lacks, or has outside the profile's range."""
+        lines, constraints = (
+            [line for line in each if not _FINE_MARKER.search(line)]
+            for each in (profile.packages, profile.constraints)
+        )
+        wanted, locked = Requirements.of(lines, profile.target, constraints), self.packages
+        refused = (
+            name
+            for name, span in wanted.spans.items()
+            if name in locked and not span.contains(locked[name], prereleases=True)
+        )
+        return sorted({*(wanted.named - locked.keys()), *refused})
 
 
 @dataclass(frozen=True)

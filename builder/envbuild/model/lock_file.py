@@ -6,6 +6,9 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
 from envbuild.base import locations, tomlfile
 from envbuild.base.tomlfile import TomlFile
 from envbuild.compat import Note
@@ -88,9 +91,21 @@ def read(path: Path) -> Stored:
         repairs=_records(file, data, "repairs", Repair) if "repairs" in data else (),
         interpreter=_records(file, python, "interpreter", CondaPackage) if "interpreter" in python else (),
     )
+    for wheel in (*lock.wheels, lock.installer):
+        if not _is_named_after(wheel):
+            raise file.error(f"{wheel.file} is not {wheel.name} {wheel.version}.", _FIX, "python", wheel.file)
     if not (lock.base or lock.image):
         raise file.error("the list base is empty.", _FIX, "debian", "base")
     return Stored(lock, file.text)
+
+
+def _is_named_after(wheel: Wheel) -> bool:
+    name, version, *_ = f"{wheel.file}-".split("-")
+    try:
+        is_version = version == wheel.version or Version(version) == Version(wheel.version)
+    except InvalidVersion:
+        return False
+    return is_version and canonicalize_name(name) == wheel.name
 
 
 def shipped_locks() -> Iterator[Lock]:
@@ -105,7 +120,7 @@ def dumps(lock: Lock) -> str:
         "origins": lock.origins,
         "interpreter": lock.interpreter,
     }
-    python = {key: value for key, value in optional.items() if value}
+    python: dict[str, object] = {key: value for key, value in optional.items() if value}
     python |= {"notes": lock.notes, "wheels": lock.wheels}
     tables = [
         _table(f"# {MARK}. Change the profile, then run `envbuild lock`.", {"format": FORMAT}),

@@ -1,7 +1,7 @@
 """Keeping `images/NAME` in step with its profile."""
 
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -42,8 +42,8 @@ def lock(session: Session, everything: bool, packages: Collection[str], prove: P
     def refresh(plan: Plan) -> None:
         with _exclusive(session):
             generated.write_git_settings(locations.outputs(plan.profile.name))
-            if upgrade or not generated.is_recorded(plan):
-                generated.write(plan)
+            if upgrade or not generated.Record.of(locations.outputs(plan.profile.name)):
+                generated.Update(plan, True, force=True).apply(session.progress)
 
     return with_plan(session, False, refresh, upgrade, prove)[0]
 
@@ -61,10 +61,9 @@ def check(profile: Profile) -> Locked:
 
 
 def ensure(session: Session, locked: bool, upgrade: Upgrade = _NOTHING, prove: Prove | None = None) -> Locked:
-    """The profile's plan, locking first if need be. With `locked`, a lock that must change is an error."""
+    """The profile's plan, locking first if need be. With `locked`, nothing is written to the project."""
     profile = session.profile
     folder = locations.outputs(profile.name)
-    generated.refuse_foreign(folder)
     with _exclusive(session):
         previous = stored(profile)
         if previous:
@@ -73,20 +72,38 @@ def ensure(session: Session, locked: bool, upgrade: Upgrade = _NOTHING, prove: P
         if prove and not locked:
             current = prove(current)
         plan = make_plan(profile, *current)
-        own_wheels.keep(session, plan, folder)
-        # The lock goes first: until it is replaced, the old files.tar may be the only copy of its payload.
-        if current != previous or not (folder / lock_file.NAME).exists():
-            files.write(folder / lock_file.NAME, current.text.encode())
-            generated.write_git_settings(folder)
-        if previous:
-            own_wheels.drop_unused(previous.lock, current.lock, folder)
-        if generated.outdated(plan):
-            generated.write(plan)
+        own_wheels.complete(session, plan, folder)
+        if not locked:
+            _write(session, plan, current, previous)
     moved = moves(previous.lock, current.lock) if previous else []
     for line in moved:
         session.progress.note(f"Moved {line}")
     old_repairs = previous.lock.repairs if previous else ()
     return Locked(plan, tuple(moved), tuple(each for each in current.lock.repairs if each not in old_repairs))
+
+
+def _write(session: Session, plan: Plan, current: Stored, previous: Stored | None) -> None:
+    folder = locations.outputs(plan.profile.name)
+    had_lock = (folder / lock_file.NAME).exists()
+    update = None
+    if generated.needs_update(plan):
+        update = generated.Update(plan, had_lock, _plan_of(plan.profile, previous))
+    own_wheels.keep(session, plan, previous.lock if previous else None, folder)
+    # The lock goes first: until it is replaced, the old files.tar may be the only copy of its payload.
+    if current != previous or not had_lock:
+        files.write(folder / lock_file.NAME, current.text.encode())
+        generated.write_git_settings(folder)
+    if previous:
+        own_wheels.drop_unused(previous.lock, current.lock, folder)
+    if update:
+        update.apply(session.progress)
+
+
+def _plan_of(profile: Profile, found: Stored | None) -> Plan | None:
+    """None too where its payload is gone."""
+    with suppress(EnvbuildError):
+        return make_plan(profile, *found) if found else None
+    return None
 
 
 def with_plan(
@@ -133,6 +150,7 @@ def _updated(session: Session, previous: Stored | None, upgrade: Upgrade) -> Sto
         return previous
     from envbuild.resolve.update import update
 
+    generated.refuse_edited(locations.outputs(session.profile.name))
     lock = update(session, previous.lock if previous else None, upgrade)
     return previous if previous and lock == previous.lock else Stored(lock, lock_file.dumps(lock))
 

@@ -7,7 +7,7 @@ import filecmp
 from pathlib import Path
 
 from envbuild.base import files
-from envbuild.base.errors import EnvbuildError
+from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.image.plan import Plan
 from envbuild.model.lock import Lock
 from envbuild.model.lock_file import MARK
@@ -31,35 +31,62 @@ def take_in(session: Session, lock: Lock, folder: Path) -> None:
                 fetcher.fetch(wheel, source=path.absolute().as_uri())
 
 
-def keep(session: Session, plan: Plan, folder: Path) -> None:
-    """Afterwards the cache has them all, and the folder has those that cannot be fetched again."""
-    own, fetched = plan.lock.own_wheels, _fetched(plan.lock)
-    absent = []
-    for path, wheel in plan.context_downloads.items():
-        if wheel not in own:
+def complete(session: Session, plan: Plan, folder: Path) -> None:
+    """Afterwards the cache has them all."""
+    fetched = _fetched(plan.lock)
+    for path, wheel in _places(plan).items():
+        if session.cache.file(wheel.sha256).exists():
             continue
-        cached, kept = session.cache.file(wheel.sha256), folder / path
-        if wheel.name in fetched:
-            absent.append(path)
-            if not cached.exists():
-                from envbuild.resolve.sources.fetched import fetch_again
-
-                fetch_again(session, wheel, fetched[wheel.name])
-        elif not cached.exists():
+        if wheel.name not in fetched:
             fix = f"Restore it, or build it again: envbuild lock {plan.profile.name} -P {wheel.name}"
-            raise EnvbuildError(f"{kept} is missing, and no index has it.", fix)
-        elif not (kept.exists() and filecmp.cmp(cached, kept)):
-            files.copy(cached, kept)
+            raise EnvbuildError(f"{folder / path} is missing, and no index has it.", fix)
+        from envbuild.resolve.sources.fetched import fetch_again
+
+        fetch_again(session, wheel, fetched[wheel.name])
+
+
+def keep(session: Session, plan: Plan, previous: Lock | None, folder: Path) -> None:
+    """Afterwards the folder has those that cannot be fetched again."""
+    places, fetched = _places(plan), _fetched(plan.lock)
+    absent = [path for path, wheel in places.items() if wheel.name in fetched]
+    copies = {folder / path: session.cache.file(places[path].sha256) for path in places if path not in absent}
+    copies = {
+        kept: cached for kept, cached in copies.items() if not (kept.exists() and filecmp.cmp(cached, kept))
+    }
+    # One that the old lock names is envbuild's, even if it is damaged.
+    named = {wheel.file for wheel in _kept(previous)} if previous else set()
+    notice = folder / _NOTICE
+    foreign = [kept for kept in copies if kept.exists() and kept.name not in named]
+    foreign += [notice] if absent and notice.exists() and not _is_notice(notice) else []
+    if foreign:
+        raise UsageError(
+            f"envbuild did not write {foreign[0]}, and would replace it.", "Move it or delete it."
+        )
+    for kept, cached in copies.items():
+        files.copy(cached, kept)
     if absent:
-        files.write(folder / _NOTICE, _notice(plan.profile.name, absent).encode())
-    else:
-        (folder / _NOTICE).unlink(missing_ok=True)
+        files.write(notice, _notice(plan.profile.name, absent).encode())
+    elif _is_notice(notice):
+        notice.unlink()
 
 
 def drop_unused(previous: Lock, current: Lock, folder: Path) -> None:
-    for name in {wheel.file for wheel in _kept(previous)} - {wheel.file for wheel in _kept(current)}:
-        for copy in folder.glob(f"python/*/{name}"):
-            copy.unlink()
+    needed = {wheel.file for wheel in _kept(current)}
+    for wheel in _kept(previous):
+        for copy in folder.glob(f"python/*/{wheel.file}") if wheel.file not in needed else ():
+            if files.sha256_of(copy) == wheel.sha256:
+                copy.unlink()
+
+
+def _places(plan: Plan) -> dict[str, Wheel]:
+    own = plan.lock.own_wheels
+    return {
+        path: file for path, file in plan.context_downloads.items() if isinstance(file, Wheel) and file in own
+    }
+
+
+def _is_notice(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(MARK.encode())
 
 
 def _kept(lock: Lock) -> list[Wheel]:
