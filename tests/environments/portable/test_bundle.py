@@ -199,3 +199,12 @@ def test_a_profiles_own_wheel_reaches_a_venv_a_bundle_and_an_export(small, tmp_p
     platform = make_platform()
     assert envbuild_json("install", "small", "--here", "--python", platform.python, "--no-check")["applied"]
     assert platform.says("import tool; print(tool.VERSION)") == "1.0+cpu"
+
+
+def test_the_installer_runs_on_the_oldest_python(small, offline, tmp_path):
+    Path("profiles/small.toml").write_text('python = "3.10"\npackages = ["tool"]')
+    envbuild("bundle", "small", "-o", "old")
+    envbuild("install", "small", "--venv", "with-3.10", "--no-check")
+    offline("with-3.10/bin/python", "old/install.py", "--venv", "v", "--no-check")
+    assert offline("v/bin/tool").stdout == "hello\n"
+    assert "failed: " in offline("with-3.10/bin/python", "old/install.py", "--venv", "v", status=1).stdout

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.cli import COMMAND, envbuild, envbuild_json
+from support.released import contents
 from support.wheels import make_wheel
 
 INSTALL = ("install", "small", "--venv", "my venv", "--no-check")
@@ -102,14 +103,68 @@ def test_a_changed_lock_removes_what_it_dropped_and_keeps_the_users_own(small):
     assert list(small.glob("my venv/lib/*/site-packages/shared/data.txt"))
 
 
-def test_the_same_version_from_another_file_is_replaced(small):
-    subprocess.run(
-        [sys.executable, "-m", "uv", "venv", "-q", "--no-project", "-p3.11", "my venv"], check=True
-    )
-    other = make_wheel(small / "elsewhere", "tool", "1.0+cpu")
-    subprocess.run([sys.executable, "-m", "uv", "pip", "install", "-qn", "-p", "my venv", other], check=True)
+def uv(*words):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", "--no-cache", *words], check=True)
+
+
+@pytest.mark.parametrize("version", ["0.9", "1.0+cpu"])
+def test_a_package_is_replaced_only_in_a_venv_of_envbuilds(small, version):
+    uv("venv", "--no-project", "-p3.11", "my venv")
+    other = make_wheel(small / "elsewhere", "tool", version)
+    uv("pip", "install", "-p", "my venv", other)
+    before = contents(small / "my venv/lib")
+    assert f"would replace packages in it: tool {version} -> 1.0+cpu" in envbuild(*INSTALL, status=2).stderr
+    assert contents(small / "my venv/lib") == before
+
+    uv("pip", "uninstall", "-p", "my venv", "tool")
     envbuild(*INSTALL)
+    uv("pip", "install", "-p", "my venv", other)
+    assert f"tool {version} -> 1.0+cpu" in envbuild(*INSTALL).stderr
     assert ran("--", "tool") == "hello"
+
+
+def test_what_the_users_own_package_needs_is_neither_moved_nor_removed(small):
+    def install(*packages, status=0):
+        Path("profiles/small.toml").write_text(f'python = "3.11"\npackages = {list(packages)}')
+        return envbuild(*INSTALL, status=status).stderr
+
+    for version in ("1", "2", "3"):
+        make_wheel(small / "wheels", "base", version)
+    install("base==1")
+    needs = ["base[more]<3", "base<2; sys_platform == 'win32'", "base<2; extra == 'old'"]
+    uv(
+        "pip",
+        "install",
+        "--no-deps",
+        "-p",
+        "my venv",
+        make_wheel(small / "elsewhere", "mine", requires=needs),
+    )
+    assert "base 1 -> 2" in install("base==2")
+    assert "needs base<3" in install("base==3", status=2)
+    install("tool")
+    assert [path.name for path in small.glob("my venv/lib/*/*/base-*")] == ["base-2.dist-info"]
+
+
+@pytest.mark.parametrize("harm", ["edit", "edit later", "lose"])
+def test_harm_to_one_venv_or_the_cache_reaches_no_other(small, tmp_path, harm):
+    env = {"ENVBUILD_CACHE_DIR": tmp_path / "cache", "UV_FIND_LINKS": f"{small}/wheels,{small}/bundle/wheels"}
+    envbuild("install", "small", "--venv", "first", "--no-check", env=env)
+    (module,) = small.glob("first/lib/*/*/tool/__init__.py")
+    if harm == "edit later":
+        envbuild(*INSTALL, env=env)
+    if harm == "lose":
+        next(tmp_path.glob("cache/venvs/*/uv/*/*/tool/__init__.py")).unlink()
+    else:
+        module.write_text(module.read_text().replace("hello", "debug"))
+    envbuild(*INSTALL, env=env)
+    assert ran("--", "tool") == "hello"
+
+
+def test_the_suite_in_a_venv_finds_its_spec(small):
+    envbuild(*INSTALL)
+    report = json.loads(ran("--", "envbuild-smoke", "--json", "--only", "packages.installed"))
+    assert report["profile"] == "small"
 
 
 def test_a_damaged_cache_is_repaired_and_a_wrong_source_refused(small, tmp_path):

@@ -56,7 +56,8 @@ class Change:
         stage = self._work / "new"
         with source.open_wheelhouse(self.host.site) as wheelhouse:
             wheelhouse.gather(wheels, self.host.site)
-            wheelhouse.install(wheels, self.host.executable, "--prefix", stage)
+            flags = wheelhouse.link_flags(wheels, self.host.site)
+            wheelhouse.install(wheels, self.host.executable, "--prefix", stage, *flags)
         support_files = dict(source.support_files)
         if (self.host.prefix / state.LOCKED).exists():  # A venv of envbuild's stays isolated.
             support_files.pop(state.SETTINGS, None)

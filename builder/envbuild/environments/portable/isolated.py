@@ -13,6 +13,7 @@ from envbuild.base.errors import EnvbuildError, UsageError
 from envbuild.base.progress import Progress
 from envbuild.environments.portable import startup, state
 from envbuild.environments.portable.install_spec import InstallSpec
+from envbuild.environments.portable.neighbours import Neighbours
 from envbuild.environments.portable.wheelhouse import InstallSource, Wheelhouse
 
 _MERGED = ("LD_LIBRARY_PATH", "LD_PRELOAD")
@@ -33,12 +34,16 @@ def install(
         )
     with source.open_wheelhouse(venv) as wheelhouse, _opened(venv, source, python, wheelhouse, progress):
         wheelhouse.gather(spec.wheels, venv)
-        progress.note(f"Installing {len(spec.wheels)} packages into {venv}")
         record = venv / state.LOCKED
         before = state.recorded(record)
-        dropped = {name: before[name] for name in before.keys() - spec.packages.keys()}
-        same = set(spec.wheels) & set(before.values())
+        present = Neighbours(venv, spec, before)
+        present.require_unharmed(wheelhouse)
+        progress.note("\n  ".join([f"Installing {len(spec.wheels)} packages into {venv}", *present.moves]))
+        dropped = {name: before[name] for name in present.unneeded()}
+        same = {wheel for wheel in spec.wheels if before.get(wheel.name) == wheel and present.has(wheel)}
         flags = ["--compile-bytecode"] if compile_bytecode else []
+        changing = [wheel for wheel in spec.wheels if dropped or wheel not in same]
+        flags += wheelhouse.link_flags(changing, venv)
         if any(state.site_of(venv, spec.python).glob("*.dist-info")):
             # A version that is there already may have come from another file.
             flags += [f"--reinstall-package={wheel.name}" for wheel in set(spec.wheels) - same]

@@ -15,6 +15,7 @@ from envbuild.base import files
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import human_size
 from envbuild.base.uv import run_uv
+from envbuild.environments.portable import unpacked
 from envbuild.environments.portable.install_spec import InstallSpec
 from envbuild.environments.portable.state import SupportFiles
 from envbuild.model.wheel import Wheel
@@ -49,6 +50,24 @@ class Wheelhouse:
             self.fetch(absent)
         self._require_room(wheels, target)
 
+    def link_flags(self, wheels: Sequence[Wheel], target: Path) -> list[str]:
+        """For `install`, with which these wheels' files are the lock's, and are in no other environment."""
+        changed, is_linked = unpacked.review(self.folder / "uv", wheels)
+        if changed:
+            self.run("cache", "clean", "--no-config", *changed)
+        if not is_linked:
+            return []
+        require_room([(target, sum(map(self._unpacked, wheels)))])
+        return ["--link-mode=copy"]
+
+    def try_out(self, wheels: Sequence[Wheel], venv: Path, limits: Sequence[str]) -> None:
+        """Raises EnvbuildError unless the wheels are within the limits, whose markers hold for the venv."""
+        if limits:
+            command: list[str | Path] = ["pip", "install", "--dry-run", "--python", venv, "--no-config"]
+            command += [f"--find-links={place.as_uri()}" for place in self._find_links(wheels)]
+            command += ["--offline", "--no-index", "--no-deps", "--constraints", "-"]
+            self.run(*command, *(f"{each.name}=={each.version}" for each in wheels), stdin="\n".join(limits))
+
     def install(self, wheels: Sequence[Wheel], python: Path, *flags: str | Path) -> None:
         """uv unpacks every wheel before it changes the environment."""
         if not wheels:
@@ -59,9 +78,11 @@ class Wheelhouse:
         command += ["--no-index", "--no-deps", "--require-hashes", *flags, "--requirements", "-"]
         try:
             self.run(*command, stdin=lines)
-        except EnvbuildError:
+        except EnvbuildError as error:
             if not self.fetch:
                 raise
+            if "/archive-" in error.cause:  # A purge has taken what uv unpacked.
+                self.run("cache", "clean", "--no-config", *(wheel.name for wheel in wheels))
             self.fetch(wheels)  # A cached wheel may be damaged. Hashing them all is too slow to do first.
             self.run(*command, stdin=lines)
 

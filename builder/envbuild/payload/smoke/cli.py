@@ -22,7 +22,7 @@ from .imports.installed import Installed
 from .imports.proof import Prover, Request, request_for
 from .process import IMPORT_ALLOWANCE, Pool
 from .schedule import Result, Scheduler
-from .spec import DEFAULT_PATH, Spec, UsageError, load
+from .spec import Spec, UsageError, load
 
 
 def main() -> int:
@@ -106,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 verified or built, 1 failed, 2 a wrong call or spec.",
     )
     add = parser.add_argument
-    add("--spec", type=Path, metavar="FILE", help=f"the profile's spec (default: {DEFAULT_PATH}, if any)")
+    add("--spec", type=Path, metavar="FILE", help="the profile's spec (default: this environment's, if any)")
     add("--json", action="store_true", help="print the report as one JSON object")
     add(
         "--only",

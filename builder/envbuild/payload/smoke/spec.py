@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,9 +38,11 @@ def normalise(package: str) -> str:
 
 
 def load(path: Path | None) -> Spec:
-    if path is None and not DEFAULT_PATH.exists():
+    """Without a path, that of the venv which runs the suite, and else that of the image."""
+    usual = (Path(sys.prefix, *DEFAULT_PATH.parts[1:]), DEFAULT_PATH)
+    path = path or next(filter(Path.exists, usual), None)
+    if path is None:
         return Spec()
-    path = path or DEFAULT_PATH
     try:
         return _parse(json.loads(path.read_text(encoding="utf-8")), path.absolute().parent)
     except (OSError, ValueError) as error:
