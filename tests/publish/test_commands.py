@@ -339,3 +339,29 @@ def test_a_second_machine_pulls_and_passes_the_suite(
     written = "".join(path.read_text(errors="replace") for path in project.rglob("*") if path.is_file())
     everything = pushed.stdout + pushed.stderr + made.stdout + made.stderr + written
     assert not [secret for secret in (PASSWORD, BASIC, *tokens.issued) if secret in everything]
+
+
+@pytest.mark.parametrize("refused", [b"artifactType", b"subject"])
+def test_a_registry_that_refuses_kinds_of_attachment(published, checkout, proxy, refused):
+    def as_gitlab(request):
+        if request.command != "PUT" or "/manifests/" not in request.path:
+            return False
+        body = request.body()
+        error = {"code": "MANIFEST_INVALID", "message": "manifest invalid", "detail": "unknown media type"}
+        if refused in body:
+            return request.reply(400, body=json.dumps({"errors": [error]}).encode())
+        return request.reply(*proxy.forward(request, body))
+
+    proxy.fault = as_gitlab
+    RECORD.unlink()
+    attached = envbuild_json("push", "tiny", f"{proxy.host}/a")["facts"]["Attached"]
+    assert published.digest in RECORD.read_text()
+    if refused == b"subject":
+        assert attached.startswith("nothing") and "unknown media type" in attached
+        return
+    index = proxy.registry.blob(proxy.registry.tags("a")[published.digest.replace(":", "-")])
+    kinds = [
+        entry["annotations"]["io.envbuild.artifact-type"]
+        for entry in json.loads(index.read_bytes())["manifests"]
+    ]
+    assert sbom.MEDIA_TYPE in kinds

@@ -12,6 +12,7 @@ from envbuild.model.lock_file import stored
 from envbuild.model.profile import available, load
 from envbuild.oci.store import LayerStore
 from envbuild.publish.obtain import lease
+from envbuild.runtime import verdicts
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def prune_cache(*, everything: bool = False) -> CacheUsage:
                 profile = load(name)
                 if found := stored(profile):
                     lease(make_plan(profile, *found), LayerStore(cache))
+        verdicts.keep_failures(cache)
         prune(cache)
     after = sizes(cache.root)
     return CacheUsage(cache.root, after, max(sum(before.values()) - sum(after.values()), 0))

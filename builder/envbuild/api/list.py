@@ -41,6 +41,7 @@ def _describe(name: str, cache: Cache) -> Listed:
     about = profile.description, str(profile.hardware), profile.python
     if found is None or found.lock.changed_inputs(profile):
         return Listed(name, "stale" if found else "not locked", *about, profile.hardware.cuda)
-    recorded = verdicts.recorded(cache, make_plan(profile, *found))
+    plan = make_plan(profile, *found)
+    recorded = verdicts.recorded(cache, plan) or verdicts.recorded(cache, plan, by_docker=True)
     verdict = recorded.verdict if recorded else None
     return Listed(name, verdict or "locked", *about, found.lock.cuda, found.lock.packages, verdict)

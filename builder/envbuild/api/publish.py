@@ -36,6 +36,8 @@ def push(
     attached = "SBOM; no smoke report, as the checks have not run here"
     if pushed.has_report:
         attached = "SBOM and smoke report"
+    if pushed.refusal:
+        attached = f"nothing, since {pushed.refusal}"
     return replace(
         result_of(state, Built.of(state.plan, pushed.image)),
         reference=str(target.at(target.tag or key_tag(state.plan))),

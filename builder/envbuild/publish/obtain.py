@@ -31,6 +31,7 @@ def lease(plan: Plan, store: LayerStore) -> None:
     """Names every cache entry of the plan's image, which keeps it from being pruned."""
     cache = store.cache
     verdicts.entry(cache, plan)
+    verdicts.entry(cache, plan, by_docker=True)
     layers = []
     for source in layers_of(plan):
         for file in source.downloads:

@@ -9,7 +9,7 @@ from envbuild.image.plan import Plan
 from envbuild.model.session import Session
 from envbuild.net.registry import referrers
 from envbuild.net.registry.connection import Connection
-from envbuild.net.registry.manifests import put_manifest
+from envbuild.net.registry.manifests import Unacceptable, put_manifest
 from envbuild.net.registry.upload import CONNECTIONS, Uploader
 from envbuild.oci.model import Image
 from envbuild.publish import attachments, records
@@ -23,14 +23,17 @@ class Pushed:
     uploaded_bytes: int
     tags: list[str]
     has_report: bool
+    refusal: str
+    """Why the registry took no attachments, if so."""
 
 
 def push_image(session: Session, plan: Plan, connection: Connection, force: bool) -> Pushed:
     name, store = plan.profile.name, session.store
     last = verdicts.recorded(session.cache, plan)
     if last and last.verdict == "failed" and not force:
-        fix = f"See `envbuild make {name}`. --force pushes it all the same, with its report."
-        raise EnvbuildError(f"The checks of {name} failed, so it is not pushed.", fix)
+        failed = ", ".join(f"{check} on {device}" for check, device in sorted(last.failed)[:3])
+        fix = f"Run `envbuild make {name}` on that hardware. --force pushes it all the same, with its report."
+        raise EnvbuildError(f"The checks of {name} failed, so it is not pushed: {failed}.", fix)
 
     pulled = records.pulled_before(plan, store)
     with workers(CONNECTIONS) as pool:
@@ -50,13 +53,22 @@ def push_image(session: Session, plan: Plan, connection: Connection, force: bool
         # No tag moves until the whole image is there.
         tags = list(dict.fromkeys([records.key_tag(plan), name, connection.reference.tag or name]))
         put_manifest(connection, tags[0], image.manifest)
-        attaching = pool.submit(referrers.attach, connection, image, artifacts)
+        attaching = pool.submit(_attach, connection, image, artifacts)
         pool.map(lambda tag: put_manifest(connection, tag, image.manifest), tags[1:])
-        attaching.result()
+        refusal = attaching.result()
 
     if not pulled:
         record = records.recorded(plan)
         if record and record.digest != image.digest:
             session.progress.note(f"{records.record_path(plan)} had another digest: {record.digest}")
         records.write_record(plan, Record(image.digest, "built"))
-    return Pushed(image, uploader.sent, tags, bool(reports))
+    return Pushed(image, uploader.sent, tags, bool(reports), refusal)
+
+
+def _attach(connection: Connection, image: Image, artifacts: list[referrers.Artifact]) -> str:
+    """The image is whole without them, so a registry that takes none only has its reason returned."""
+    try:
+        referrers.attach(connection, image, artifacts)
+    except Unacceptable as error:
+        return error.cause
+    return ""

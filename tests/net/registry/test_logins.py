@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import time
@@ -197,3 +198,16 @@ def test_blobs_are_mounted_where_the_login_allows(secure, tokens, docker_config,
     assert there.pull(f"{host}/second", image.digest) == CONTENT
     tokens.forbidden = {"first", "second"}
     assert here.push(image, f"{host}/third") == image.size + len(image.config)
+
+
+@pytest.mark.parametrize("variable", ["REGISTRY_AUTH_FILE", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"])
+def test_podmans_logins(variable, docker_config, tmp_path, monkeypatch):
+    path = tmp_path / "containers/auth.json"
+    path.parent.mkdir()
+    names = ("quay.test/other", "quay.test", "quay.test/team", "quay.test/team/im")
+    auths = {name: {"auth": base64.b64encode(f"me:{name}".encode()).decode()} for name in names}
+    path.write_text(json.dumps({"auths": auths}))
+    monkeypatch.setenv(variable, str(path if variable == "REGISTRY_AUTH_FILE" else tmp_path))
+    assert find_login("quay.test", "team/images").password == "quay.test/team"
+    assert find_login("quay.test", "third/images").password == "quay.test"
+    assert find_login("else.test", "team/images").password == ""

@@ -1,8 +1,11 @@
 import json
+import random
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -64,6 +67,35 @@ def test_a_dropped_upload_starts_again_where_the_registry_cannot_resume(proxy, h
     here.push(image, f"{proxy.host}/a")
     assert [line[2]["Content-Range"] for line in proxy.seen("PATCH")] == [None, None]
     assert there.pull(f"{proxy.host}/a", image.digest) == CONTENT
+
+
+def test_uploads_that_start_again_go_one_at_a_time(proxy, here):
+    """As for GHCR, which ends an upload that shares a slow link for too long."""
+    with here.store() as store:
+        contents = [random.Random(seed).randbytes(5_000_000) for seed in range(3)]
+        layers = [
+            store.make(f"{n:064}", "x", partial(_with_file, data), False) for n, data in enumerate(contents)
+        ]
+    together, sending, overlaps = threading.Barrier(len(layers)), [], []
+
+    def slow_link(request):
+        if request.command == "PATCH" and len(proxy.seen("PATCH")) <= len(layers):
+            together.wait(60)
+            return request.drop()
+        if request.command == "PATCH":
+            sending.append(request)
+            time.sleep(0.2)
+            overlaps.append(len(sending))
+            sending.remove(request)
+        return False
+
+    proxy.fault = slow_link
+    here.push(Image.of(layers, "amd64", {}), f"{proxy.host}/a")
+    assert overlaps == [1] * len(layers)
+
+
+def _with_file(data, writer):
+    writer.file("x", data)
 
 
 def test_a_dropped_upload_resumes(proxy, here, there, image):

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from urllib.request import parse_http_list
 
 from envbuild.base.errors import EnvbuildError
-from envbuild.net.registry.logins import Login, find_login
+from envbuild.net.registry.logins import Login, find_login, login_command
 
 Scopes = tuple[str, ...]
 Ask = Callable[[str, str | None, bytes | None], Mapping[str, Any] | None]
@@ -24,8 +24,9 @@ class Denied(EnvbuildError):
 
 
 class Authorizer:
-    def __init__(self, host: str, ask: Ask) -> None:
+    def __init__(self, host: str, repository: str, ask: Ask) -> None:
         self._host = host
+        self._repository = repository
         self._ask = ask
         self._mutex = threading.Lock()
         self._login = Login()
@@ -62,11 +63,11 @@ class Authorizer:
         if self._login.password or self._login.identity_token:
             return Denied(
                 f"{self._host} refused your login for {what}.",
-                f"Check the name, and that the account has access. `docker login {self._host}` renews it.",
+                f"Check the name and the account's access. `{login_command(self._host)}` renews the login.",
             )
         return Denied(
             f"{self._host} wants a login for {what}, or has no such repository.",
-            self._login.trouble or f"Check the name, and run `docker login {self._host}`.",
+            self._login.trouble or f"Check the name, and run `{login_command(self._host)}`.",
         )
 
     def scrub(self, text: str) -> str:
@@ -78,7 +79,7 @@ class Authorizer:
     def _read_login(self) -> bool:
         """Whether it has changed."""
         before = self._login
-        self._login = find_login(self._host)
+        self._login = find_login(self._host, self._repository)
         encoded = (self._basic() or "").removeprefix("Basic ")
         self._secrets += [self._login.password, self._login.identity_token, encoded]
         return self._login != before

@@ -27,6 +27,7 @@ _MAX_REDIRECTS = 10
 _MAX_CHALLENGES = 3
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 _DIRECT = {"http": "", "https": "", "all": ""}
+_ERROR_KEYS = ("code", "message", "detail")
 _ADMINISTRATOR = "Tell the registry's administrator."
 
 
@@ -98,7 +99,7 @@ class Connection(Client):
         self.reference = reference
         self._scopes = (f"repository:{reference.repository}:{'pull,push' if push else 'pull'}",)
         self._purpose = f"{'pushing to' if push else 'pulling from'} {reference.repository}"
-        self._auth = Authorizer(reference.host, self._ask_for_token)
+        self._auth = Authorizer(reference.host, reference.repository, self._ask_for_token)
         self._root = ""
         self._mutex = threading.Lock()
         self.session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
@@ -239,7 +240,7 @@ class Connection(Client):
     def _reason(self, reply: Reply) -> str:
         errors = reply.json.get("errors")
         first = errors[0] if isinstance(errors, list) and errors and isinstance(errors[0], dict) else {}
-        said = self._auth.scrub(" ".join(str(first[key]) for key in ("code", "message") if key in first))
+        said = self._auth.scrub(" ".join(str(first[key]) for key in _ERROR_KEYS if first.get(key)))
         return f"HTTP {reply.status} {''.join(filter(str.isprintable, said[:300]))}".strip()
 
 

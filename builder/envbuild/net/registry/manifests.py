@@ -22,6 +22,10 @@ class CorruptError(EnvbuildError):
         )
 
 
+class Unacceptable(EnvbuildError):
+    """The registry objects to what a manifest says."""
+
+
 def get_manifest(connection: Connection, version: str) -> bytes | None:
     """None if the repository has no such tag or digest."""
     reply = connection.call(Request("GET", connection.url(f"manifests/{version}"), _ACCEPT))
@@ -39,7 +43,8 @@ def put_manifest(connection: Connection, version: str, data: bytes, kind: str = 
     reply = connection.call(Request("PUT", url, {"Content-Type": kind}, data))
     # Where tags are immutable, even the same content is refused a second time.
     if not reply.ok and get_manifest(connection, version) != data:
-        raise connection.refusal(reply, f"the manifest {version}")
+        refusal = connection.refusal(reply, f"the manifest {version}")
+        raise Unacceptable(refusal.cause, refusal.fix) if reply.status in (400, 415) else refusal
     return reply
 
 

@@ -2,18 +2,22 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.files import canonical_json
 from envbuild.net.registry.connection import Connection, Request
-from envbuild.net.registry.manifests import get_manifest, put_manifest
-from envbuild.oci.model import INDEX_TYPE, MANIFEST_TYPE, Image, descriptor, digest_of
+from envbuild.net.registry.manifests import Unacceptable, get_manifest, put_manifest
+from envbuild.oci.model import CONFIG_TYPE, INDEX_TYPE, MANIFEST_TYPE, Image, descriptor, digest_of
 
 EMPTY = b"{}"
 """The config of every artifact."""
 _EMPTY_TYPE = "application/vnd.oci.empty.v1+json"
+_PLAIN_LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar"
+_KIND = "io.envbuild.artifact-type"
+"""The annotation that stands in for a type which the registry refuses."""
+_LISTED_KEYS = ("artifactType", "annotations")
 _MAX_PAGES = 20
 _MAX_ROUNDS = 5
 
@@ -29,27 +33,43 @@ def attach(connection: Connection, image: Image, artifacts: Sequence[Artifact]) 
     """The registry must have each artifact's data, and `EMPTY`, as blobs."""
     unlisted = []
     for artifact in artifacts:
-        about = {"artifactType": artifact.kind, "annotations": dict(artifact.annotations)}
-        manifest = canonical_json(
-            {
-                "schemaVersion": 2,
-                "mediaType": MANIFEST_TYPE,
-                "config": descriptor(_EMPTY_TYPE, EMPTY),
-                "layers": [descriptor(artifact.kind, artifact.data)],
-                "subject": descriptor(MANIFEST_TYPE, image.manifest),
-                **about,
-            }
-        )
-        if "OCI-Subject" not in put_manifest(connection, digest_of(manifest), manifest).headers:
+        manifest = _manifest(image, artifact, _EMPTY_TYPE, artifact.kind, {"artifactType": artifact.kind})
+        try:
+            reply = put_manifest(connection, digest_of(manifest), manifest)
+        except Unacceptable:  # GitLab takes only the types on a list of its own.
+            marked = replace(artifact, annotations={**artifact.annotations, _KIND: artifact.kind})
+            manifest = _manifest(image, marked, CONFIG_TYPE, _PLAIN_LAYER_TYPE, {})
+            reply = put_manifest(connection, digest_of(manifest), manifest)
+        if "OCI-Subject" not in reply.headers:
+            about = {key: value for key, value in json.loads(manifest).items() if key in _LISTED_KEYS}
             unlisted.append(descriptor(MANIFEST_TYPE, manifest) | about)
     if unlisted:
         _add_to_fallback(connection, image, unlisted)
 
 
+def _manifest(image: Image, artifact: Artifact, config: str, layer: str, more: Mapping[str, str]) -> bytes:
+    """`config` and `layer` are media types."""
+    return canonical_json(
+        {
+            "schemaVersion": 2,
+            "mediaType": MANIFEST_TYPE,
+            "config": descriptor(config, EMPTY),
+            "layers": [descriptor(layer, artifact.data)],
+            "subject": descriptor(MANIFEST_TYPE, image.manifest),
+            "annotations": dict(artifact.annotations),
+            **more,
+        }
+    )
+
+
 def annotations_of(connection: Connection, image: Image, kind: str) -> list[dict[str, str]]:
     """The annotations of each attached artifact of this kind."""
-    found = (x.get("annotations") for x in _referrers(connection, image) if x.get("artifactType") == kind)
-    return [{key: str(value) for key, value in each.items()} for each in found if isinstance(each, dict)]
+    found = []
+    for entry in _referrers(connection, image):
+        annotations = entry.get("annotations")
+        if isinstance(annotations, dict) and kind in (entry.get("artifactType"), annotations.get(_KIND)):
+            found.append({key: str(value) for key, value in annotations.items()})
+    return found
 
 
 def _referrers(connection: Connection, image: Image) -> list[dict[str, Any]]:

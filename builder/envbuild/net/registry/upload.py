@@ -4,8 +4,8 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import urlencode
 
@@ -36,6 +36,7 @@ class Uploader:
         self._progress = progress
         self._uploads: dict[str, Future[None]] = {}
         self._mutex = threading.Lock()
+        self._line = threading.Lock()
 
     def add_layer(self, layer: Layer) -> None:
         self._add(layer.digest, layer.size, partial(self._send_layer, layer))
@@ -60,6 +61,7 @@ class Uploader:
         upload = _Upload(self._connection, layer.digest, layer.size, content, self._count)
         upload.source = mounts.source(store.cache, reference, layer.digest)
         upload.check = lambda: drain(store.blob(layer))
+        upload.line = self._line
         upload.run()
         mounts.remember(store.cache, reference, layer.digest)
 
@@ -83,6 +85,8 @@ class _Upload:
     """A repository to mount it from."""
     check: Callable[[], None] = lambda: None
     """Fails if the content is damaged on this side."""
+    line: AbstractContextManager[object] = field(default_factory=nullcontext)
+    """Held while a large blob is sent again from its start."""
     _location: str = ""
     _offset: int = 0
     _furthest: int = 0
@@ -94,12 +98,19 @@ class _Upload:
 
     def _attempt(self) -> bool:
         """True once the blob is there. False if a broken attempt proves to have got further."""
-        if self._broken:
+        was_broken = self._broken
+        if was_broken:
             self._locate()
             self._broken = False
             if self._offset > self._furthest:
                 self._furthest = self._offset
                 return False
+        # GHCR ends an upload after ten minutes and cannot resume it. Alone on a slow link, it may fit in.
+        starts_again = was_broken and not self._offset and self.size >= _RESUMABLE_BYTES
+        with self.line if starts_again else nullcontext():
+            return self._finish()
+
+    def _finish(self) -> bool:
         if not self._location and self._begin():
             return True
         self._broken = True
