@@ -77,7 +77,7 @@ def shared_cache(scratch):
         patch.setenv("ENVBUILD_CACHE_DIR", str(folder))
         patch.setenv("ENVBUILD_DEBIAN_SNAPSHOT", "")
         patch.setenv("ENVBUILD_REGISTRY", "")
-        patch.setenv("GIT_ALLOW_PROTOCOL", "file:http")  # Only the tests' own repositories use those.
+        patch.setenv("GIT_ALLOW_PROTOCOL", "file:http:ssh")  # Only the tests' own repositories use those.
         patch.setenv("DOCKER_HOST", f"unix://{scratch}/no-engine.sock")
         yield folder
 

@@ -144,3 +144,14 @@ def test_the_archive_is_an_oci_layout(tiny, project):
     )
     manifest = json.loads((project / "copy/manifest.json").read_text())
     assert manifest["config"]["digest"] == image["id"]
+
+
+def test_a_volume_may_go_deep_in_the_image_as_wsls_driver_must(tiny, tmp_path):
+    (tmp_path / "drivers").mkdir()
+    (tmp_path / "drivers/name").write_text("driver\n")
+    volume = f"{tmp_path}/drivers:/usr/lib/wsl/drivers:ro"
+    script = "cat /usr/lib/wsl/drivers/name; tiny; ! touch /usr/lib/new"
+    assert (
+        envbuild("run", "tiny", "--volume", volume, "--", "sh", "-c", script).stdout
+        == "driver\nhello from tiny\n"
+    )

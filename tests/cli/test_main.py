@@ -73,3 +73,13 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "envbuild.cli" in imported
     assert not imported & {"requests", "rich", "jinja2", "docker", "packaging", "tomlkit", "torch"}
+
+
+@pytest.mark.parametrize("words", [["list", "--json"], ["list"], ["nothing", "--json"]])
+def test_output_that_cannot_be_written_gives_no_traceback(project, words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open("/dev/full", "w") as full, open(writer, "w") as closed:
+        for output, status in ((full, 1), (closed, 141)):
+            done = subprocess.run([*COMMAND, *words], stdout=output, stderr=subprocess.PIPE, text=True)
+            assert (done.returncode, "Error" in done.stderr) == (status, False), done.stderr

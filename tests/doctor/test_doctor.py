@@ -52,12 +52,30 @@ def test_a_file_and_standard_input(project):
     assert "No known fault" in envbuild("doctor", "-", input="torch==2.10.0").stdout
 
 
+def test_a_log_from_powershell(project):
+    (project / "log").write_text(f"{FULL}\r\n" * 30_000, encoding="utf-16")
+    assert "The job needs more GPU memory" in envbuild("doctor", "log", status=1).stdout
+
+
+def test_a_fatal_traceback_fails_even_if_its_cause_is_only_suspected():
+    log = """transformers==4.57.6
+Traceback (most recent call last):
+  File "train.py", line 3, in <module>
+    main()
+  File "/v/lib/python3.11/site-packages/transformers/trainer.py", line 9, in train
+    return state[name]
+KeyError: 'moon'
+"""
+    said = envbuild("doctor", "-", input=log, status=1).stdout
+    assert ("warning (possible)" in said, "No known fault" in said) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [
         (b" \n", "empty"),
         (gzip.compress(FULL.encode()), "binary"),
-        (FULL.encode("utf-16"), "UTF-8"),
+        (FULL.encode("utf-16-le"), "binary"),
         (None, "No such"),
     ],
 )

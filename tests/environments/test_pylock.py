@@ -35,3 +35,15 @@ def test_an_export_replaces_no_other_tools_lock(small):
     envbuild("export", "small", status=2)
     assert Path("pylock.toml").read_text() == "mine"
     assert "pylock.NAME.toml" in envbuild("export", "small", "-o", "lock.toml", status=2).stderr
+
+
+def test_a_wheel_whose_address_holds_a_token_travels_with_the_export(small, server):
+    private = server.folder / "MadeUpTok789abcdEFGH"
+    private.mkdir()
+    wheels = [*small.glob("wheels/*.whl"), *small.glob("bundle/wheels/pip-*.whl")]
+    links = "".join(f'<a href="{Path(shutil.copy(wheel, private)).name}"></a>' for wheel in wheels)
+    (private / "links.html").write_text(links)
+    env = {"UV_FIND_LINKS": f"{server.url}/{private.name}/links.html", "PIP_NO_INDEX": "1"}
+    envbuild("export", "small", env=env)
+    assert "MadeUpTok" not in Path("pylock.toml").read_text()
+    assert {path.name for path in wheels} <= {path.name for path in Path("wheels").iterdir()}

@@ -108,13 +108,13 @@ def test_a_mistake_gets_its_line_and_a_remedy(project, old, new, line, remedy):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"# caf\xe9", "not UTF-8"),
         ("", "empty"),
         ("#" * 300_000, "larger than 256 KiB"),
         ("a = " + "[" * 50_000, "nested too deeply"),
         ("python" + ".a" * 2000 + " = 1", "cannot be a table"),
     ],
-    ids=["utf-16", "empty", "large", "deep", "deep table"],
+    ids=["latin-1", "empty", "large", "deep", "deep table"],
 )
 def test_unreadable_files(project, text, cause):
     with pytest.raises(UsageError, match=cause):
@@ -162,3 +162,9 @@ def test_a_damaged_profile_loads_or_names_its_file(project, at, cut, text):
         assert load(project, CLEAN[:at] + text + CLEAN[at + cut :]).name == "mine"
     except UsageError as error:
         assert error.cause.startswith("profiles/mine.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_a_profile_from_powershell(project, encoding):
+    mark = "" if encoding == "utf-16" else "\ufeff"
+    assert load(project, (mark + CLEAN.replace("\n", "\r\n")).encode(encoding)) == load(project, CLEAN)

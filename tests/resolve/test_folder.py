@@ -189,11 +189,19 @@ def test_pip_and_uv_accept_the_requirements(tiny, project, tmp_path):
     assert (tmp_path / "pip/tiny_tool").is_dir()
 
 
-def test_a_dockerfile_of_the_users_own_is_not_replaced(tiny, project):
-    (project / "images/tiny").mkdir(parents=True)
-    (project / "images/tiny/Dockerfile").write_text("FROM mine\n")
-    assert "Move it" in envbuild("lock", "tiny", status=2).stderr
-    assert (project / "images/tiny/Dockerfile").read_text() == "FROM mine\n"
+def test_a_home_that_cannot_be_written_and_colabs_variables(tiny, project, monkeypatch):
+    (project / "file").touch()
+    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
+    env = {"XDG_CACHE_HOME": project / "file/cache", "UV_BUILD_CONSTRAINT": project / "missing.txt"}
+    assert "tiny-tool" in envbuild_json("lock", "tiny", env=env)["packages"]
+
+
+def test_debian_packages_are_locked_on_a_host_with_no_apt(tiny, project, tmp_path):
+    (tmp_path / "bin").mkdir()
+    edit(project / "profiles/tiny.toml", "packages", 'apt = ["jq"]\npackages')
+    envbuild("lock", "tiny", env={"PATH": tmp_path / "bin"})
+    extras = lock_file.read(project / "images/tiny/lock.toml").lock.extras
+    assert {"jq", "libjq1"} <= {deb.name for deb in extras}
 
 
 def test_a_dropped_debian_file_is_pinned_anew_unless_locked(tiny, project):

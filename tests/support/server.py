@@ -12,7 +12,8 @@ class Server:
     def __init__(self, folder):
         self.folder = folder
         self.requests = []
-        self.faults = []  # For the next file requests: a status, ("drop", n), ("stall", n) or "no-range".
+        # For the next file requests: a status, (status, headers), ("drop", n), ("stall", n) or "no-range".
+        self.faults = []
         self.login = None
         self.stalled, self.release = threading.Event(), threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -48,6 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
         fault = owner.faults.pop(0) if owner.faults else None
         if isinstance(fault, int):
             return self._send(fault, b"")
+        if isinstance(fault, tuple) and isinstance(fault[0], int):
+            return self._send(fault[0], b"", fault[1])
         data, wanted = file.read_bytes(), self.headers["Range"] or ""
         first = wanted.removeprefix("bytes=").partition("-")[0]
         if wanted.endswith("-") and fault != "no-range":

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envbuild.base.errors import UsageError, suggest
-from envbuild.base.tomlfile import read_text
+from envbuild.base.text import read_text
 
 _LIMIT = 16 << 20
 _TORCH_PIN = re.compile(r"""(?<![\w-])torch(?:\s*[=~]=\s*|"\nversion = ")([\d.]+)""")

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from envbuild.base.credentials import without_tokens
+
 
 class EnvbuildError(Exception):
     """The environment is refused, or the work could not be finished."""
@@ -41,10 +43,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def redact(text: str) -> str:
-    """Text without what carries credentials in its URLs: logins, query strings and conda's /t/TOKEN."""
+    """Text without what carries credentials in its URLs: logins, query strings and tokens in paths."""
     text = re.sub(r"(?<=://)[^/\s:]{0,500}(:\S{0,2000})?@(?!sha256:)", "", text)
     text = re.sub(r"(https?://\S{1,500}?/t/)[^/\s]{1,500}/", r"\1.../", text)
-    return re.sub(r"((?:://|url: /)[^\s?]{0,2000})\?[^\s)`'\"]+", r"\1", text)
+    return without_tokens(re.sub(r"((?:://|url: /)[^\s?]{0,2000})\?[^\s)`'\"]+", r"\1", text))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Reading the TOML files that users keep, with errors that name the file and the line."""
 
-import codecs
 import re
 import tomllib
 import unicodedata
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from envbuild.base.errors import UsageError
+from envbuild.base.text import read_text
 
 
 @dataclass(frozen=True)
@@ -33,25 +33,10 @@ class TomlFile:
         return UsageError(f"{self.path}{line}: {cause}", fix)
 
 
-def read_text(path: Path, limit: int, utf16: bool = True) -> str:
-    """UTF-8, or UTF-16 with its byte order mark, as PowerShell writes it."""
-    if not path.is_file():
-        raise UsageError(f"{path} is not a file.", "Check the path.")
-    if path.stat().st_size > limit:
-        raise UsageError(f"{path} is larger than {limit // 1024} KiB.", "Check that it is the right file.")
-    with path.open("rb") as file:
-        is_utf16 = utf16 and file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    try:
-        return path.read_text(encoding="utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}:{line}: this is not UTF-8 text.", "Save the file as UTF-8.") from None
-
-
 def read(path: Path, limit: int, fix: str | None = None) -> TomlFile:
     """`fix` is the one remedy for a generated file, which nobody should correct by hand."""
     try:
-        return _parse(path, read_text(path, limit, utf16=False))  # TOML is UTF-8 by definition.
+        return _parse(path, read_text(path, limit))
     except UsageError as error:
         raise UsageError(error.cause, fix or error.fix) from None
 

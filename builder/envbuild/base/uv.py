@@ -3,14 +3,17 @@
 import os
 import re
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 
 # These would make a result depend on the shell instead of the profile and its lock.
 _NEVER_PASSED = re.compile(
-    r"UV_(CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|TORCH_BACKEND|(SYSTEM_)?PYTHON|"
+    r"UV_((BUILD_)?CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|TORCH_BACKEND|(SYSTEM_)?PYTHON|"
     r"NO_BINARY|NO_VERIFY_HASHES)"
 )
 _FOR_FINDING_PYTHON = re.compile(r"UV_(PYTHON_\w+|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|(NO_)?MANAGED_PYTHON)")
+_FINDING = threading.Lock()
+"""uv's finder asks sysconfig, whose first call is not safe beside another."""
 
 
 def run_uv(
@@ -25,7 +28,8 @@ def run_uv(
     if program is None:
         from uv import find_uv_bin
 
-        program = find_uv_bin()
+        with _FINDING:
+            program = find_uv_bin()
     inherited = {name: value for name, value in os.environ.items() if _passes(name, locked)}
     return subprocess.run(
         [program, "--color=never", "--no-progress", *arguments],

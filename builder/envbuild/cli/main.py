@@ -36,12 +36,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         status, data = INTERRUPTED, complain(EnvbuildError("Interrupted.", "Finished work is kept."))
     except BrokenPipeError:
-        return 128 + signal.SIGPIPE
-    if as_json:
-        print(json.dumps(data, indent=2))
+        return _drop_output(128 + signal.SIGPIPE)
+    try:
+        print(json.dumps(data, indent=2) + "\n" if as_json else "", end="", flush=True)
+    except BrokenPipeError:
+        return _drop_output(128 + signal.SIGPIPE)
+    except OSError as error:
+        complain(EnvbuildError(f"The output cannot be written: {error.strerror}.", "Send it elsewhere."))
+        return _drop_output(EnvbuildError.exit_status)
     if status == INTERRUPTED and argv is None:
         _exit_now(status)
     return int(status)
+
+
+def _drop_output(status: int) -> int:
+    """Python would try to write it once more as it ends, and print that failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return status
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from envbuild.base.errors import UsageError
+from envbuild.base.text import reader
 from envbuild.compat import load_rules
 from envbuild.doctor.case import Case
 from envbuild.doctor.fixes import PipFixes
@@ -23,10 +24,12 @@ class Consultation:
     findings: Sequence[Diagnosis]
     """The likeliest cause first."""
     report: Report | None = None
+    shows_failure: bool = False
+    """Whether the text has an exception that ended a program, even if its cause is only suspected."""
 
     @property
     def failed(self) -> bool:
-        return any(finding.severity == "error" for finding in self.findings)
+        return self.shows_failure or any(finding.severity == "error" for finding in self.findings)
 
     def to_json(self) -> dict[str, Any]:
         return (self.report.to_json() if self.report else {}) | {
@@ -37,15 +40,10 @@ class Consultation:
 
 
 def examine_text(source: str | BinaryIO) -> Consultation:
-    if isinstance(source, str):
-        text = condense(io.StringIO(source))
-    else:
-        reader = io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace")
-        text = condense(reader)
-        reader.detach()
+    text = condense(io.StringIO(source) if isinstance(source, str) else reader(source))
     # A crash can leave some NULs in a log.
     if text.count("\0") + text.count("\ufffd") > len(text) / 5 or "\0" in text[:16]:
-        raise UsageError("The input is binary, not UTF-8 text.", "Unpack it, or save it as UTF-8.")
+        raise UsageError("The input is binary, not text.", "Unpack it, or save it as UTF-8.")
     paste = Paste(text)
     if not paste.lines:
         fix = "Give the error with its traceback, and the output of `pip list` or `nvidia-smi`."
@@ -57,4 +55,4 @@ def examine_text(source: str | BinaryIO) -> Consultation:
         cause = "The text holds no error and no package versions that envbuild recognises."
         fix = "Add the output of `python -m torch.utils.collect_env`, and the error with its traceback."
         findings = [Diagnosis("note", (), cause, fix, kind=UNKNOWN, confidence="unknown")]
-    return Consultation(facts, findings)
+    return Consultation(facts, findings, shows_failure=bool(paste.exceptions))

@@ -23,7 +23,7 @@ from envbuild.resolve.folder import current_lock
 from envbuild.resolve.python import Resolver
 
 PORTABLE = (
-    *(f"base/{name}.py" for name in ("errors", "files", "packages", "progress", "uv")),
+    *(f"base/{name}.py" for name in ("credentials", "errors", "files", "packages", "progress", "uv")),
     *("environments/portable/*.py", "host/python.py", "model/wheel.py", "reports/model.py"),
     *("runtime/job.py", "runtime/process.py", "runtime/suite.py"),
 )

@@ -4,10 +4,12 @@ import re
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import tomlkit
 
 from envbuild.base import files
+from envbuild.base.credentials import may_hold_token
 from envbuild.base.errors import UsageError, redact
 from envbuild.base.parallel import workers
 from envbuild.environments.portable.install_spec import InstallSpec
@@ -56,7 +58,7 @@ def write(session: Session, path: Path, saved: InstallSpec | None, locked: bool)
 def _package(fetcher: Fetcher, folder: Path, own: set[str], wheel: Wheel) -> dict[str, Any]:
     """An index may have another file by the name of one of the user's `own`."""
     address = None if wheel.sha256 in own else _address(wheel, fetcher)
-    if address is None:  # A wheel that no index has travels with the export.
+    if address is None:  # A wheel with no address that may be shown travels with the export.
         files.copy(fetcher.fetch(wheel), folder / "wheels" / wheel.file)
         address = {"path": f"wheels/{wheel.file}"}
     entry = {"name": wheel.file, **address, "size": wheel.size, "hashes": {"sha256": wheel.sha256}}
@@ -73,8 +75,16 @@ def _address(wheel: Wheel, fetcher: Fetcher) -> dict[str, str] | None:
         except Unavailable as error:
             failures.append(error)
             continue
-        local = local_path(url)
-        return {"path": local.as_posix()} if local else {"url": redact(url)}
+        if local := local_path(url):
+            return {"path": local.as_posix()}
+        if not _needs_token(url):
+            return {"url": redact(url)}
     if failures:
         raise failures[0]
     return None
+
+
+def _needs_token(url: str) -> bool:
+    """A login can be left out, since installers have their own. A token in the path or the query cannot."""
+    parts = urlsplit(url)
+    return bool(parts.query) or may_hold_token(url) or parts.path not in redact(url)

@@ -1,5 +1,6 @@
 """The host's NVIDIA devices, and the driver's libraries that go with them."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ _LIBRARY = re.compile(
 )
 # Kaggle and GKE, Colab, and WSL keep the driver where the linker's cache may not look.
 FOLDERS = (f"{DRIVER}/lib64", "/usr/lib64-nvidia", "/usr/lib/wsl/lib", "/run/opengl-driver/lib")
+_WSL_DRIVERS = Path("/usr/lib/wsl/drivers")
 
 
 def has_gpu() -> bool:
@@ -49,8 +51,14 @@ def libraries() -> dict[str, Path]:
     return found | {"libcuda.so": driver}  # Older tritons link with -lcuda.
 
 
+def driver_store() -> list[Path]:
+    """On WSL2, libcuda.so.1 only passes calls on to the real driver, which it finds here."""
+    return [_WSL_DRIVERS] if _WSL_DRIVERS.is_dir() else []
+
+
 def tools() -> dict[str, Path]:
-    found = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=f"{DRIVER}/bin:/opt/bin")
+    elsewhere = f"{DRIVER}/bin:/opt/bin:/usr/lib/wsl/lib"
+    found = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=elsewhere)
     return {"nvidia-smi": Path(found).resolve()} if found else {}
 
 
@@ -58,6 +66,7 @@ class Card(NamedTuple):
     name: str
     driver: str
     capability: str = ""
+    uuid: str = ""
 
     def gpu(self) -> Gpu:
         """A card that the tables do not name is known by its compute capability. Raises UsageError."""
@@ -74,16 +83,31 @@ def cards() -> tuple[list[Card], str]:
     program = tools().get("nvidia-smi")
     if program is None:
         return [], ""
-    for fields in ("name,driver_version,compute_cap", "name,driver_version"):  # Old drivers lack the third.
+    for fields in ("name,driver_version,compute_cap,uuid", "name,driver_version"):  # The last for old drivers
         query = [str(program), f"--query-gpu={fields}", "--format=csv,noheader"]
         try:
             done = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=30)
         except subprocess.TimeoutExpired:
             return [], "nvidia-smi hangs: it couldn't communicate with the NVIDIA driver."
-        rows = [line.split(",")[:3] for line in done.stdout.splitlines() if "," in line]
+        rows = [line.split(",")[:4] for line in done.stdout.splitlines() if "," in line]
         if rows and not done.returncode:
             return [Card(*map(str.strip, row)) for row in rows], ""
     return [], done.stdout + done.stderr
+
+
+def visible(listed: list[Card]) -> list[Card]:
+    """Those that CUDA_VISIBLE_DEVICES selects, by number or UUID. As for CUDA, it ends at a wrong entry."""
+    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+        return listed
+    chosen = []
+    for word in map(str.strip, os.environ["CUDA_VISIBLE_DEVICES"].split(",")):
+        named = [card for number, card in enumerate(listed) if word == str(number)]
+        if word.startswith(("GPU-", "MIG-")):  # A slice has a UUID of its own, which is not listed.
+            named = [card for card in listed if card.uuid.startswith(word)] or listed
+        if not named:
+            break
+        chosen.append(named[0])
+    return chosen
 
 
 def _cached_folders() -> list[Path]:

@@ -3,8 +3,11 @@
 import math
 import os
 import ssl
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 from urllib.parse import urlsplit
@@ -98,22 +101,24 @@ class Client(ABC):
 
     def stream(self, url: str, start: int = 0, size: float = math.inf) -> Iterator[bytes]:
         """The bytes from `start` on, across dropped connections. It stops soon after an expected `size`."""
-        failures = 0
+        failures, has_broken = 0, False
         while start < size:
+            before = start
             try:
-                for chunk in self._read_from(url, start):
+                for chunk in self._read_from(url, start, has_broken):
                     cancellation.check()
                     yield chunk
-                    failures = 0
                     start += len(chunk)
                     if start > size:
                         break
                 return
             except _NETWORK_ERRORS as error:
-                self._pause(url, error, failures)
-                failures += 1
+                if start == before:
+                    self._pause(url, error, failures)
+                failures, has_broken = failures + 1 if start == before else 0, True
 
-    def _read_from(self, url: str, start: int) -> Iterator[bytes]:
+    def _read_from(self, url: str, start: int, as_it_comes: bool) -> Iterator[bytes]:
+        """Large pieces are quicker, but a connection that drops takes the unfinished one with it."""
         if path := local_path(url):
             if not path.is_file():
                 raise Missing(f"{path} does not exist.")
@@ -128,15 +133,29 @@ class Client(ABC):
             # A server may ignore the range, or begin before it.
             first = response.headers.get("Content-Range", "").removeprefix("bytes ").partition("-")[0]
             sent_from = int(first) if response.status_code == 206 and first.isdigit() else 0
-            yield from skipping(start - sent_from, response.raw.stream(CHUNK, decode_content=True))
+            read = response.raw.read1 if as_it_comes else response.raw.read
+            yield from skipping(start - sent_from, iter(partial(read, CHUNK, decode_content=True), b""))
 
     def _pause(self, url: str, error: Exception, failures: int) -> None:
         """Waits before the next attempt, or gives up."""
+        response = getattr(error, "response", None)
+        asked = _retry_after(response)
+        is_limited = response is not None and response.status_code == 429
+        if asked > _LONGEST_RETRY_AFTER or (is_limited and failures >= len(PAUSES)):
+            wait = f"asks for a wait of {asked:.0f} seconds" if asked else "limits the rate of requests"
+            fix = "Run it again later, or use a mirror. Finished work is kept."
+            raise Unavailable(f"{urlsplit(url).hostname} {wait}: {error}", fix) from None
         hopeless = isinstance(error, ValueError) or BAD_CERTIFICATE in str(error)
         if hopeless or failures >= len(PAUSES):
             reason = getattr(error.args[0], "reason", error) if error.args else error
             raise self.give_up(url, str(reason), isinstance(error, requests.ConnectionError)) from None
-        response = getattr(error, "response", None)
-        after = "" if response is None else response.headers.get("Retry-After", "")
-        asked = min(float(after), _LONGEST_RETRY_AFTER) if after.isdecimal() else 0
         cancellation.sleep(max(PAUSES[failures], asked))
+
+
+def _retry_after(response: requests.Response | None) -> float:
+    """In seconds. The header gives those, or a time."""
+    header = "" if response is None else response.headers.get("Retry-After", "")
+    if header.strip().isdecimal():
+        return float(header)
+    moment = parsedate_tz(header)
+    return max(mktime_tz(moment) - time.time(), 0) if moment else 0

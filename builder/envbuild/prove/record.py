@@ -1,5 +1,6 @@
 """Which locks have passed the proof on this machine."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.base import files, locations
+from envbuild.image import payload
 from envbuild.model.lock import Lock
 from envbuild.model.lock_file import NAME, read
 from envbuild.model.profile import Profile
@@ -44,5 +46,7 @@ def keep(session: Session, lock: Lock, own_code: Sequence[str], remarks: Sequenc
 def _entry(session: Session, lock: Lock) -> Path:
     profile = session.profile
     hashes = [wheel.sha256 for wheel in lock.wheels] + [deb.sha256 for deb in lock.debs]
+    hashes += [package.sha256 for package in lock.interpreter]
+    hashes.append(hashlib.sha256(payload.suite()).hexdigest())  # A later proof may find more.
     key = files.fingerprint(dict(lock.inputs), hashes, str(lock.image), dict(profile.env), profile.imports)
     return session.cache.entry("reports", f"proof-{key}.json")

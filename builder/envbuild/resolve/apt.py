@@ -3,10 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -23,11 +23,10 @@ from envbuild.model.lock_file import shipped_locks
 from envbuild.model.profile import Profile
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.net.packages.mirrors import MAIN, SECURITY, snapshots
+from envbuild.resolve import apt_program
 
 HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
-# Of the host's settings, only those about reaching a mirror. None of them weakens a signature check.
-_INHERITED = re.compile(r"Acquire::(https?::|Check-Valid-Until|Check-Date|Retries|ForceIPv)", re.IGNORECASE)
 _URI_LINE = re.compile(r"^'[^']*/(pool/[^']+)' ([^_ ]+)_(\S+)_\w+\.deb (\d+) ?(\S*)$", re.MULTILINE)
 
 
@@ -60,7 +59,8 @@ class Apt:
                     f"The mirror lists no sha256 for {name}.", "Use a complete Debian mirror."
                 )
             sha256 = checksum.removeprefix("SHA256:")
-            debs[name] = Deb(name, unquote(version), archive, unquote(path), int(size), sha256, self._today)
+            seen = self._days.get(archive, self._today)
+            debs[name] = Deb(name, unquote(version), archive, unquote(path), int(size), sha256, seen)
         return debs
 
     def package_with(self, path: str, word: str) -> str | None:
@@ -87,11 +87,6 @@ class Apt:
     @cached_property
     def _folder(self) -> Path:
         """apt's settings and freshly verified package lists."""
-        if not shutil.which("apt-get"):
-            raise EnvbuildError(
-                "Locking Debian packages needs apt-get, which this machine lacks.",
-                "Lock on Debian or Ubuntu and commit images/. Building from that lock needs no apt.",
-            )
         self._progress.note(f"Reading Debian {self._release.suite}'s package lists")
         folder = self._fetcher.cache.scratch()
         for name in ("empty", "lists/partial", "archives/partial"):
@@ -111,7 +106,7 @@ class Apt:
             )
 
     def _sources(self, folder: Path) -> str:
-        keyrings = [HOST_KEYRING] if HOST_KEYRING.exists() else []
+        keyrings = [Path(shutil.copyfile(HOST_KEYRING, folder / "host.gpg"))] if HOST_KEYRING.exists() else []
         if shipped := _shipped_keyring():
             with suppress(DebGoneError):  # Then this is the run that pins a newer one.
                 keyrings.append(self._unpack_keyring(shipped, folder))
@@ -150,16 +145,21 @@ class Apt:
             "Acquire::Retries": "3",
             "Debug::NoLocking": "true",
         }
-        host = subprocess.run(["apt-config", "dump"], capture_output=True, text=True, check=False).stdout
         lines = [f'{name} "{value}";' for name, value in settings.items()]
-        return "\n".join([*lines, *filter(_INHERITED.match, host.splitlines()), ""])
+        return "\n".join([*lines, *apt_program.host_settings(self._fetcher, folder), ""])
 
-    @staticmethod
-    def _run(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-        env = {**os.environ, "APT_CONFIG": str(folder / "apt.conf"), "LC_ALL": "C"}
-        return subprocess.run(
-            ["apt-get", "-q", *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
+    def _run(self, folder: Path, *arguments: str) -> apt_program.Done:
+        return apt_program.run(self._fetcher, folder, arguments, self._progress)
+
+    @cached_property
+    def _days(self) -> dict[str, str]:
+        """When each archive was as the mirror shows it. A mirror may lag, so that is not always today."""
+        days: dict[str, str] = {}
+        for path in self._folder.glob("lists/*Release"):
+            archive = SECURITY if re.search(r"-security_(In)?Release$", path.name) else MAIN
+            for date in re.findall(r"^Date: (.+)$", path.read_text(encoding="utf-8"), re.MULTILINE):
+                days[archive] = max(days.get(archive, ""), parsedate_to_datetime(date).date().isoformat())
+        return days
 
 
 def open_apt(profile: Profile, fetcher: Fetcher, progress: Progress) -> Apt:

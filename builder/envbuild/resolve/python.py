@@ -14,6 +14,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError, UsageError
+from envbuild.base.files import fingerprint
 from envbuild.base.packages import requirement_name
 from envbuild.base.uv import run_uv
 from envbuild.compat.sources import COMPANIONS
@@ -135,15 +136,15 @@ class Resolver:
             builds = ["--python", str(idle_python(self._fetcher.cache)), "--no-build-isolation"]
         else:
             builds = ["--python", sys.executable, "--only-binary", ":all:"]
-        result = run_uv(
-            [
-                *("pip", "compile", "-", "--output-file", output, "--constraints", limits, "--quiet"),
-                *("--python-version", self.python.version, "--python-platform", self.python.uv_platform),
-                *("--no-sources", *builds, *settings.uv_flags),
-            ],
-            stdin="\n".join(requirements),
-            env=env,
-        )
+        command: list[str | Path] = [
+            *("pip", "compile", "-", "--output-file", output, "--constraints", limits, "--quiet"),
+            *("--python-version", self.python.version, "--python-platform", self.python.uv_platform),
+            *("--no-sources", *builds, *settings.uv_flags),
+        ]
+        result = run_uv(command, stdin="\n".join(requirements), env=env)
+        if result.returncode and uv_output.lacks_cache(result.stderr):
+            command += ["--cache-dir", self._fetcher.cache.entry("sources", fingerprint("uv's cache"))]
+            result = run_uv(command, stdin="\n".join(requirements), env=env)
         trail = Trail.read(result.stderr, Counter(map(requirement_name, constraints)))
         if result.returncode:
             raise _failure(uv_output.message(result.stderr), trail)

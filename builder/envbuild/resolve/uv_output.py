@@ -92,3 +92,8 @@ def unbuilt(said: str) -> tuple[str, str] | None:
     """The name and version of the sdist whose code uv wanted to run."""
     match = _UNBUILT.search(said)
     return (match[1], match[2]) if match else None
+
+
+def lacks_cache(log: str) -> bool:
+    """As in a home folder that cannot be written."""
+    return bool(re.search(r"Failed to initialize cache|Failed to write to the client cache", log))

@@ -83,11 +83,9 @@ def _build_root(settings: dict[str, Any]) -> None:
     """A new top folder that holds the image's, so that a mount may also go where the image has none."""
     image, root = settings["image"], settings["stage"]
     _mount("tmpfs", root, "tmpfs", data="mode=755")
-    for entry in os.scandir(image):
-        if entry.is_symlink():
-            os.symlink(os.readlink(entry.path), f"{root}/{entry.name}")
-        else:
-            _bind(entry.path, root, f"/{entry.name}", writable=False)
+    blank = tuple(f"{folder}/" for folder in ("/dev", *settings["blank"]))
+    targets = [target for _, target, _ in settings["mounts"] if not target.startswith(blank)]
+    _show(image, root, "", [target for target in targets if not os.path.lexists(image + target)])
     _mount("proc", f"{root}/proc", "proc", _NOSUID | _NODEV | _NOEXEC)
     _bind("/sys", root, "/sys", writable=False)
     for folder in ("/dev", *settings["blank"]):
@@ -99,6 +97,19 @@ def _build_root(settings: dict[str, Any]) -> None:
     os.chdir(root)
     _call("syscall", _SYS_PIVOT_ROOT[os.uname().machine], b".", b".")
     _call("umount2", b".", _MNT_DETACH)
+
+
+def _show(image: str, root: str, folder: str, absent: list[str]) -> None:
+    """Binds what a folder of the image holds. One above an `absent` path is made anew, to give that room."""
+    for entry in os.scandir(image + folder):
+        path = f"{folder}/{entry.name}"
+        if entry.is_symlink():
+            os.symlink(os.readlink(entry.path), root + path)
+        elif entry.is_dir() and any(target.startswith(f"{path}/") for target in absent):
+            os.mkdir(root + path)
+            _show(image, root, path, absent)
+        else:
+            _bind(entry.path, root, path, writable=False)
 
 
 def _devices(root: str) -> None:

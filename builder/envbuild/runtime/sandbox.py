@@ -42,6 +42,7 @@ class Sandbox(UnpackedRunner):
             mounts += [Mount(path, str(path), writable=False) for path in names if path.exists()]
         if gpus:
             mounts += [Mount(device, str(device)) for device in nvidia.devices()]
+            mounts += [Mount(store, str(store), writable=False) for store in nvidia.driver_store()]
             for place, found in (("lib64", nvidia.libraries()), ("bin", nvidia.tools())):
                 mounts += [Mount(path, f"{layout.DRIVER}/{place}/{n}", False) for n, path in found.items()]
         (folder / "root").mkdir()

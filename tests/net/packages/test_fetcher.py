@@ -73,13 +73,39 @@ def test_damage_in_the_cache_is_fetched_again(path, fetch, tmp_path, kind, size)
 @pytest.mark.parametrize(
     "change", [lambda data: data[:-1] + b"!", lambda data: data * 2, lambda data: data[:9]]
 )
-def test_a_wrong_hash_is_fatal_even_with_a_good_source_behind_it(path, fetch, tmp_path, monkeypatch, change):
+def test_a_wrong_hash_is_fatal_unless_a_later_source_has_the_file(path, fetch, tmp_path, monkeypatch, change):
+    wheel, good = pin(path), path.read_bytes()
     (tmp_path / "links").mkdir()
-    (tmp_path / "links" / path.name).write_bytes(change(path.read_bytes()))
+    (tmp_path / "links" / path.name).write_bytes(change(good))
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "links"))
+    path.unlink()
     with pytest.raises(WrongHashError, match=path.name):
-        fetch(pin(path))
+        fetch(wheel)
     assert not [*tmp_path.glob("cache/files/*"), *tmp_path.glob("cache/partial/*")]
+    path.write_bytes(good)
+    assert fetch(wheel) == good
+
+
+def test_a_link_that_keeps_dropping_early(server, path, fetch):
+    server.faults = [("drop", 400_000)] * 20
+    assert fetch(pin(path)) == path.read_bytes()
+    assert len(ranges(server)) <= 14
+
+
+@pytest.mark.parametrize("header", ["3600", "Fri, 31 Dec 2100 23:59:59 GMT", ""])
+def test_a_rate_limit_is_named(server, path, fetch, header):
+    server.faults = [(429, {"Retry-After": header})] * 9
+    with pytest.raises(EnvbuildError, match=r"asks for a wait of \d+ s" if header else "limits the rate"):
+        fetch(pin(path))
+    assert len(ranges(server)) == (1 if header else 4)
+
+
+def test_the_login_in_an_address_wins_over_netrc(server, path, fetch, project, monkeypatch):
+    server.login = "me:hunter2"
+    (project / "netrc").write_text("machine 127.0.0.1 login other password wrong\n")
+    monkeypatch.setenv("NETRC", str(project / "netrc"))
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{server.url}/simple".replace("//", "//me:hunter2@"))
+    assert fetch(pin(path)) == path.read_bytes()
 
 
 def test_runs_at_once_download_once(server, path, fetch):

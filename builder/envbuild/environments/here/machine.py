@@ -20,9 +20,6 @@ def default_profile() -> Profile:
     """The stack that the built-in profiles share, on the hardware that is here."""
     stack = load(locations.shipped("profiles") / "_stack.toml")
     cards, _ = nvidia.cards()
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is not None:
-        cards = cards[: sum(word.strip() not in ("", "-1") for word in visible.split(","))]
-    gpus = [card.gpu() for card in cards]
+    gpus = [card.gpu() for card in nvidia.visible(cards)]
     hardware = Hardware(gpus[0], gpus.count(gpus[0])) if gpus else Hardware()
     return replace(stack, name="here", hardware=replace(hardware, cpu=plain_cpu(os.uname().machine)))

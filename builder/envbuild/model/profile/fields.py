@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from envbuild import compat
+from envbuild.base.credentials import is_credential
 from envbuild.base.errors import UsageError, suggest
-from envbuild.base.tomlfile import TomlFile, read_text
+from envbuild.base.text import read_text
+from envbuild.base.tomlfile import TomlFile
 from envbuild.model.profile.model import CPUS, FORMAT
 from envbuild.model.profile.packages import (
     Package,
@@ -24,11 +26,6 @@ FieldReader = Callable[[Any], Any]
 _MAX_SCRIPT_BYTES = 1 << 20
 _KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "text"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_SECRET_NAME = re.compile(
-    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|APIKEY|(API|ACCESS|SECRET|PRIVATE|KAGGLE)_KEY)$", re.I
-)
-_SECRET_VALUE = re.compile(r"://[^/\s]*@|\bhf_[A-Za-z0-9]{30,}|\bgh[pousr]_[A-Za-z0-9]{30,}")
-_SWITCH = re.compile(r"[01]?|true|false", re.I)
 
 
 class _Mistake(UsageError):
@@ -237,7 +234,7 @@ def _env(value: Any, elsewhere: Container[str]) -> dict[str, str]:
                 raise UsageError(f"{name!r} cannot name a variable.", "Use letters, digits and _.")
             text = str(item).lower() if type(item) in (bool, int) else _typed(item, str, "it in quotes")
             _line(f"={text}=")  # Enclosed, so that a line break at either end is refused too
-            if _SECRET_VALUE.search(text) or (_SECRET_NAME.search(name) and not _SWITCH.fullmatch(text)):
+            if is_credential(name, text):
                 cause = f"{name} looks like a credential, and anyone with the image could read it."
                 fix = f"Pass it when you run: envbuild run PROFILE --env {name} -- COMMAND."
                 raise UsageError(cause, fix)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
+from envbuild.base.text import read_text
 from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.settings import connection_settings, host_of, pip_settings
 
@@ -114,7 +114,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     import yaml
 
     try:
-        data = yaml.safe_load(os.path.expandvars(tomlfile.read_text(path, _MAX_BYTES))) or {}
+        data = yaml.safe_load(os.path.expandvars(read_text(path, _MAX_BYTES))) or {}
     except yaml.YAMLError:  # Its message quotes the file, which may hold a login.
         data = None
     if not isinstance(data, dict):

@@ -54,8 +54,16 @@ class PackageClient(Client):
         trusted = self._trusted & {host_of(url), urlsplit(url).hostname}
         verify = False if trusted else self.authorities or True
         proxies = self.proxies(url)
+        login = requests.utils.get_auth_from_url(url)  # requests would put netrc's first.
         response = self.session.request(
-            method, url, headers=headers, stream=stream, timeout=TIMEOUT, verify=verify, proxies=proxies
+            method,
+            url,
+            headers=headers,
+            auth=login if any(login) else None,
+            stream=stream,
+            timeout=TIMEOUT,
+            verify=verify,
+            proxies=proxies,
         )
         status = response.status_code
         if status < 400 or status == 416:

@@ -18,7 +18,7 @@ from envbuild.model.conda_package import CondaPackage
 from envbuild.model.lock import Deb, DebGoneError, LockedFile
 from envbuild.model.wheel import Wheel
 from envbuild.net.http import Missing, Unavailable
-from envbuild.net.packages import channel, mirrors
+from envbuild.net.packages import channel, debian_default, mirrors
 from envbuild.net.packages.client import PackageClient
 from envbuild.net.packages.indexes import WheelFinder
 from envbuild.net.packages.settings import IndexSettings, index_settings
@@ -60,7 +60,9 @@ class Fetcher:
 
     @cached_property
     def mirrors(self) -> dict[str, list[str]]:
-        return mirrors.mirrors()
+        known = mirrors.mirrors()
+        usual = {} if all(known.values()) else debian_default.mirrors(self.http, self.cache)
+        return {archive: urls or usual.get(archive, []) for archive, urls in known.items()}
 
     @cached_property
     def _channel(self) -> channel.ChannelClient:
@@ -112,7 +114,7 @@ class Fetcher:
                 try:
                     self.cache.publish(self._download(locate(), file, advance), path)
                     return path
-                except (Missing, Unavailable) as failure:
+                except (Missing, Unavailable, WrongHashError) as failure:
                     failures.append(failure)
         raise _nowhere(file, failures)
 
@@ -158,14 +160,16 @@ class Fetcher:
 
 
 def _nowhere(file: LockedFile, failures: list[EnvbuildError]) -> EnvbuildError:
+    if wrong := next((error for error in failures if isinstance(error, WrongHashError)), None):
+        return wrong
     cause = "\n  ".join([f"{file.file} is on none of the sources:", *(error.cause for error in failures)])
     if isinstance(file, CondaPackage):
         return EnvbuildError(cause, channel.FIX)
     if isinstance(file, Deb) and failures and isinstance(failures[0], Missing):
         fix = "Mirrors drop old files. `envbuild make` without --locked re-pins the OS packages."
         return DebGoneError(file, cause, fix)
+    if isinstance(file, Deb):
+        return EnvbuildError(cause, "Check the network, or set ENVBUILD_DEBIAN_MIRROR to a Debian mirror.")
     if unavailable := [error for error in failures if isinstance(error, Unavailable)]:
         return EnvbuildError(cause, unavailable[0].fix)
-    if isinstance(file, Deb):
-        return EnvbuildError(cause, "Set ENVBUILD_DEBIAN_MIRROR to a Debian mirror.")
     return EnvbuildError(cause, "Add an index or folder that has it to your uv or pip settings.")

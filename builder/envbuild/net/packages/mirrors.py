@@ -1,4 +1,4 @@
-"""Where Debian's files can be had: a configured mirror, the host's own, then Debian's snapshots."""
+"""Where Debian's files can be had: a configured mirror or the host's own, then Debian's snapshots."""
 
 import os
 import re
@@ -11,20 +11,25 @@ from envbuild.model.lock import Deb
 
 MAIN, SECURITY = "debian", "debian-security"
 SNAPSHOT = "https://snapshot.debian.org/archive"
+HOST_APT = Path("/etc/apt")
 
 _SUITE = re.compile(r"(buster|bullseye|bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable)(-\w+)?")
 
 
-def mirrors(apt_folder: Path = Path("/etc/apt")) -> dict[str, list[str]]:
+def mirrors(apt_folder: Path | None = None) -> dict[str, list[str]]:
     """Root URLs for each of the two archives, best first."""
-    found: dict[str, list[str]] = {MAIN: [], SECURITY: []}
-    if main := os.environ.get("ENVBUILD_DEBIAN_MIRROR", "").rstrip("/"):
-        found = {MAIN: [main], SECURITY: [f"{main}-security"]}
-    else:
-        for url, suite in _host_sources(apt_folder):
-            found[SECURITY if suite.endswith("-security") else MAIN].append(url.rstrip("/"))
+    main = os.environ.get("ENVBUILD_DEBIAN_MIRROR", "").rstrip("/")
+    found = {MAIN: [main], SECURITY: [f"{main}-security"]} if main else named_in(apt_folder or HOST_APT)
     if security := os.environ.get("ENVBUILD_DEBIAN_SECURITY_MIRROR", "").rstrip("/"):
         found[SECURITY] = [security]
+    return found
+
+
+def named_in(apt_folder: Path) -> dict[str, list[str]]:
+    """Those that apt's settings in this folder name."""
+    found: dict[str, list[str]] = {MAIN: [], SECURITY: []}
+    for url, suite in _debians_sources(apt_folder):
+        found[SECURITY if suite.endswith("-security") else MAIN].append(url.rstrip("/"))
     return {archive: list(dict.fromkeys(urls)) for archive, urls in found.items()}
 
 
@@ -38,7 +43,7 @@ def deb_urls(deb: Deb, known: dict[str, list[str]]) -> list[str]:
     return [f"{root}/{quote(deb.path)}" for root in (*known[deb.archive], *snapshots(deb.archive, deb.seen))]
 
 
-def _host_sources(apt_folder: Path) -> Iterator[tuple[str, str]]:
+def _debians_sources(apt_folder: Path) -> Iterator[tuple[str, str]]:
     """The URL and suite of each apt source that is Debian's own, not a vendor's or Ubuntu's."""
     parts = apt_folder / "sources.list.d"
     extra = sorted([*parts.glob("*.list"), *parts.glob("*.sources")])

@@ -13,12 +13,6 @@ from packaging.utils import (
 
 _URL = re.compile(r"(?P<scheme>[\w+]{1,20}://)(?P<rest>\S+)")
 _HOST = re.compile(r"(?:[^/]*@)?(?P<host>localhost|[\w-]+(?:\.[\w-]+)+)(?::\d+)?(?:[/?#]|$)")
-# These take no credential in a path, and their paths are full of long names and hashes.
-_FORGES = ("github.com", "githubusercontent.com", "gitlab.com", "bitbucket.org", "huggingface.co")
-_TOKEN = re.compile(
-    r"[A-Za-z0-9]{16}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}|^(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[\w=-]{20,}$"
-)
-_BEFORE_A_HASH = re.compile(r"archive|resolve|raw|tarball|zipball|[0-9a-f]{2}")
 
 
 def hosts_only(text: str) -> str:
@@ -51,21 +45,6 @@ def without_login(url: str) -> str:
         host = f"{login.partition(':')[0]}@{host}"
     fragment = f"#{parts.fragment}" if parts.fragment else ""
     return f"{parts.scheme}://{host}{parts.path}{fragment}"
-
-
-def may_hold_token(url: str) -> bool:
-    """Whether something in the address, other than its login and query, looks like a credential."""
-    parts = urlsplit(url)
-    if re.search(r":(?!\d*$)", parts.netloc.rpartition("@")[2].rpartition("]")[2]):
-        return True  # A password with a slash in it.
-    if parts.scheme.endswith("file") or f".{parts.hostname}".endswith(tuple(f".{host}" for host in _FORGES)):
-        return False
-    folders = parts.path.partition("@")[0].split("/")[:-1]
-    for before, folder in zip(["", *folders], folders, strict=False):
-        is_hash = _BEFORE_A_HASH.fullmatch(before) and re.fullmatch(r"[0-9a-f]{40,64}", folder)
-        if _TOKEN.search(folder) and not is_hash:
-            return True
-    return False
 
 
 def file_name(url: str) -> str:

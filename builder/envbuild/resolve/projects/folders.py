@@ -4,7 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from envbuild.base import tomlfile
+from envbuild.base.text import read_text
 from envbuild.resolve.projects.declared import MAX_BYTES
 from envbuild.resolve.projects.readers import pyproject
 
@@ -68,7 +68,7 @@ def has_code(folder: Path) -> bool:
 def python_version(folder: Path) -> str:
     """A specifier for what .python-version names, if that is a version."""
     path = folder / ".python-version"
-    text = tomlfile.read_text(path, MAX_BYTES) if path.is_file() else ""
+    text = read_text(path, MAX_BYTES) if path.is_file() else ""
     found = re.search(r"^[ \t]*(?:c?python[-@]?)?(3\.\d+)", text, re.MULTILINE)
     return f"=={found[1]}.*" if found else ""
 

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 
-from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
+from envbuild.base.text import read_text
 from envbuild.resolve.projects.declared import MAX_BYTES, Declared
 
 # By the file's name in lower case. The first that matches counts.
@@ -46,9 +46,7 @@ def read_file(path: Path) -> Declared:
             raise UsageError(f"{path} is {kind}, which init does not read.", fix)
     reader = next((reader for pattern, reader in _READERS.items() if re.fullmatch(pattern, name)), None)
     if reader is None:
-        reader = (
-            "conda_list" if _CONDA_LIST.search(tomlfile.read_text(path, MAX_BYTES)) else "requirements_txt"
-        )
+        reader = "conda_list" if _CONDA_LIST.search(read_text(path, MAX_BYTES)) else "requirements_txt"
     # Imported by name, since some readers need libraries that are slow to load.
     module = import_module(f"envbuild.resolve.projects.readers.{reader}")
     try:

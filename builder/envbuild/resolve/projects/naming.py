@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from envbuild.base.credentials import may_hold_token
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.progress import Progress
 from envbuild.model.profile import Profile
@@ -23,7 +24,7 @@ _IN_SETUP = re.compile(r"""\bsetup\((?:[^()]|\([^()]*\))*?\bname\s*=\s*["']([\w.
 
 def with_stated_name(dependency: Dependency, progress: Progress) -> Dependency:
     """Unchanged where the repository cannot be read, or only its code can tell. The lock checks the name."""
-    if dependency.name or not dependency.url.startswith("git+") or addresses.may_hold_token(dependency.url):
+    if dependency.name or not dependency.url.startswith("git+") or may_hold_token(dependency.url):
         return dependency
     with suppress(EnvbuildError), open_session(Profile("project", Path()), progress) as session:
         address = read_address(addresses.without_login(dependency.url), Path())

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from envbuild.base.credentials import may_hold_token
 from envbuild.model.profile.addresses import likely_name
 from envbuild.resolve.projects import addresses, freezes, torch_build
 from envbuild.resolve.projects.declared import Dependency, Remarks
@@ -56,7 +57,7 @@ def held(dependency: Dependency, platform: Platform, remarks: Remarks) -> Depend
             remarks.leave_out(what, f"{dependency.path} is not on this machine.", fix)
             return None
         return dependency
-    if addresses.may_hold_token(dependency.url):
+    if may_hold_token(dependency.url):
         remarks.leave_out(what, "Its address seems to hold a credential.", _BY_PATH)
         return None
     url = addresses.without_login(dependency.url)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from envbuild.base import tomlfile
+from envbuild.base.text import read_text
 from envbuild.resolve.projects import conda_packages
 from envbuild.resolve.projects.declared import MAX_BYTES, Declared
 from envbuild.resolve.projects.lines import without_comment
@@ -12,7 +12,7 @@ _ADDRESS = re.compile(r".*/([^/]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#.*)?
 
 
 def read(path: Path) -> Declared:
-    lines = map(without_comment, tomlfile.read_text(path, MAX_BYTES).splitlines())
+    lines = map(without_comment, read_text(path, MAX_BYTES).splitlines())
     specs = [_ADDRESS.sub(r"\1=\2=\3", line) for line in lines if line and line != "@EXPLICIT"]
     declared = Declared(path, is_lock=True)
     conda_packages.add(specs, declared)

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
+from envbuild.base.text import read_text
 from envbuild.resolve.projects import conda_packages, freezes
 from envbuild.resolve.projects.declared import MAX_BYTES, Declared
 from envbuild.resolve.projects.readers import requirements_txt
@@ -22,7 +22,7 @@ def read(path: Path) -> Declared:
     conda_packages.add([item for item in items if item and not isinstance(item, dict)], declared)
     from_conda, declared.dependencies = declared.dependencies, []
     for table in (item for item in items if isinstance(item, dict)):
-        requirements_txt.read_text("\n".join(table["pip"] or []), declared)
+        requirements_txt.read_lines("\n".join(table["pip"] or []), declared)
     # pip runs last, and replaces what conda installed unless that satisfies it.
     replaced = {each.name for each in declared.dependencies if each.versions or each.has_address}
     declared.dependencies[:0] = [each for each in from_conda if each.name not in replaced]
@@ -36,7 +36,7 @@ def read(path: Path) -> Declared:
 def _load(path: Path) -> Any:
     try:
         # This loader reads every value as text, and makes no objects.
-        return yaml.load(tomlfile.read_text(path, MAX_BYTES), yaml.BaseLoader)
+        return yaml.load(read_text(path, MAX_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f":{mark.line + 1}" if mark else ""

@@ -9,6 +9,7 @@ from packaging.markers import Marker, default_environment
 from packaging.utils import canonicalize_name
 
 from envbuild.base import tomlfile
+from envbuild.base.text import read_text
 from envbuild.resolve.projects import addresses
 from envbuild.resolve.projects.declared import MAX_BYTES, MAX_LOCK_BYTES, Declared, Dependency
 from envbuild.resolve.projects.lines import read_line
@@ -20,7 +21,7 @@ _SETTINGS = ("source", "requires", "scripts", "pipenv", "_meta")
 def read(path: Path) -> Declared:
     declared = Declared(path, is_lock=path.suffix == ".lock")
     if declared.is_lock:
-        data = json.loads(tomlfile.read_text(path, MAX_LOCK_BYTES))
+        data = json.loads(read_text(path, MAX_LOCK_BYTES))
         sources, requires = data["_meta"].get("sources", []), data["_meta"].get("requires", {})
     else:
         data = tomlfile.read(path, MAX_BYTES).data

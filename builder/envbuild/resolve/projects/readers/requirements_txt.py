@@ -8,8 +8,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
+from envbuild.base.text import read_text
 from envbuild.resolve.projects import freezes
 from envbuild.resolve.projects.declared import MAX_BYTES, Declared, Dependency
 from envbuild.resolve.projects.lines import read_line, without_comment
@@ -40,7 +40,7 @@ def read(path: Path) -> Declared:
     return declared
 
 
-def read_text(text: str, declared: Declared) -> None:
+def read_lines(text: str, declared: Declared) -> None:
     """Adds lines that stand inside another kind of file."""
     for line in _lines(text):
         _add(line, declared.path, str(declared.path), declared, declared.dependencies, set())
@@ -54,7 +54,7 @@ def include(path: Path, declared: Declared, into: list[Dependency], seen: set[tu
     declared.included.append(path)
     if len(seen) > MAX_FILES:
         raise UsageError(f"{path}: more than {MAX_FILES} files include one another.", "Merge some.")
-    text = tomlfile.read_text(path, MAX_BYTES)
+    text = read_text(path, MAX_BYTES)
     if compiled := _COMPILED_WITH.search(text[:2000]):
         declared.made_with_python = f"=={compiled[1] or compiled[2]}.*"
     for line in _lines(text):

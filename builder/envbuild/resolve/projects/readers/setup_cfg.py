@@ -5,8 +5,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
+from envbuild.base.text import read_text
 from envbuild.resolve.projects.declared import MAX_BYTES, Declared, Dependency
 from envbuild.resolve.projects.lines import read_lines
 from envbuild.resolve.projects.readers import requirements_txt
@@ -17,7 +17,7 @@ def read(path: Path) -> Declared:
         interpolation=None, strict=False, delimiters=("=",), allow_no_value=True
     )
     try:
-        parser.read_string(tomlfile.read_text(path, MAX_BYTES))
+        parser.read_string(read_text(path, MAX_BYTES))
     except configparser.Error:
         raise UsageError(f"{path} is not in the form of a setup.cfg.", "Correct it.") from None
 

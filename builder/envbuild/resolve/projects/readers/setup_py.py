@@ -6,8 +6,8 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from envbuild.base import tomlfile
 from envbuild.base.errors import UsageError
+from envbuild.base.text import read_text
 from envbuild.resolve.projects.declared import MAX_BYTES, Declared, Dependency
 from envbuild.resolve.projects.lines import read_lines
 from envbuild.resolve.projects.readers import setup_cfg
@@ -25,7 +25,7 @@ def read(path: Path) -> Declared:
     declared = setup_cfg.read(beside) if beside.is_file() else Declared(path)
     declared.path = path
     try:
-        tree = ast.parse(tomlfile.read_text(path, MAX_BYTES))
+        tree = ast.parse(read_text(path, MAX_BYTES))
     except SyntaxError as error:
         raise UsageError(f"{path}:{error.lineno}: this is not valid Python.", "Correct it.") from None
     try:
