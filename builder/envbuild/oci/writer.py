@@ -64,6 +64,14 @@ class LayerWriter:
     def symlink(self, path: str, target: str) -> None:
         self.add(self.entry(path, SYMLINK, 0o777, target=target))
 
+    def remove(self, path: str) -> None:
+        """From the layers below."""
+        folder, _, name = path.rpartition("/")
+        self.directory(folder)
+        marker = self.entry(f"{folder}/{tar.WHITEOUT}{name}", FILE, 0o644)
+        self._write(tar.header(marker))
+        self._finish(marker, iter(()))
+
     def entry(self, path: str, kind: bytes, mode: int, size: int = 0, target: str = "") -> Entry:
         return Entry(path, kind, mode, size, target, self.owner, self.owner)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from envbuild.image import payload
-from envbuild.model.lock import Deb, Lock, Upgrade, inputs_of
+from envbuild.model.lock import FORMAT_1_PAYLOAD, Deb, Lock, Upgrade, inputs_of
 from envbuild.model.session import Session
 from envbuild.model.wheel import Wheel
 from envbuild.net.packages.fetcher import Fetcher
@@ -20,6 +20,8 @@ def update(session: Session, previous: Lock | None, upgrade: Upgrade) -> Lock:
     changed = set(previous.changed_inputs(profile)) - {"apt"} if previous else set()
     same_system = changed.isdisjoint({"base", "python", "arch"})
     payload_pin = previous.payload if previous and not upgrade.payload else payload.current_pin()
+    if payload_pin == FORMAT_1_PAYLOAD and previous and "apt" in previous.changed_inputs(profile):
+        payload_pin = payload.current_pin()  # With the other, the new packages' scripts would not run.
 
     if profile.base:
         base: tuple[Deb, ...] = ()

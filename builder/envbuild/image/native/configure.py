@@ -1,4 +1,4 @@
-"""What Debian's maintainer scripts would set up. They never run: they need root and vary by machine."""
+"""What the maintainer scripts of the base would set up. They never run, so that any machine can build it."""
 
 import re
 import shlex

@@ -1,12 +1,14 @@
 """Writing a layer of Debian packages: unpacking them side by side, then configuring the result."""
 
+import shutil
 from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
 from envbuild.compat.platforms import Arch, Release, runs_here
-from envbuild.image.native import configure
+from envbuild.image.native import configure, scripts
 from envbuild.image.native.bytecode import Bytecode
+from envbuild.image.native.changes import write_changes
 from envbuild.image.native.dpkg import System, decompress
 from envbuild.image.native.interpreter import Interpreter
 from envbuild.image.native.tools import Tools
@@ -47,3 +49,24 @@ def install_debs(
     configure.configure_packages(system, arch)
     bytecode.wait()  # The compilers run from this very folder, so it must not change under them.
     bytecode.write(writer)
+
+
+def install_with_scripts(
+    debs: Sequence[Deb], release: Release, arch: Arch, writer: LayerWriter, tools: Tools
+) -> None:
+    """On top of the base. Packages that have no scripts are only unpacked, which is quicker."""
+    packages = [tools.downloads[deb.sha256].result() for deb in debs]
+    scripted = [deb.name for deb, path in zip(debs, packages, strict=True) if scripts.has_scripts(path)]
+    if not scripted:
+        install_debs(debs, release, arch, False, writer, tools)
+        return
+    scripts.require_runnable(arch, scripted)
+    base, folders = tools.base_root(), [tools.cache.scratch(), tools.cache.scratch()]
+    first, second = tools.unpackers.map(lambda folder: scripts.install(packages, base, folder), folders)
+    size = sum(deb.size for deb in debs)
+    bytecode = Bytecode(tools.workers.ranked(size), tools.debian_interpreter, release.python, tools.cache)
+    write_changes(base, first, second, writer, bytecode)
+    bytecode.write(writer)
+    tools.advance(size)
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

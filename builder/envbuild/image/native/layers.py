@@ -13,7 +13,7 @@ from envbuild.image.native.source import FORMAT_KEY, LayerSource
 from envbuild.image.plan import Plan
 from envbuild.model import layout
 from envbuild.model.conda_package import CondaPackage
-from envbuild.model.lock import Deb, LockedFile
+from envbuild.model.lock import FORMAT_1_PAYLOAD, Deb, LockedFile
 from envbuild.model.wheel import Wheel
 from envbuild.oci.tar import FILE
 
@@ -27,10 +27,14 @@ def layers_of(plan: Plan) -> list[LayerSource]:
     lock, arch = plan.lock, plan.profile.hardware.arch
     layers: list[LayerSource] = [base_layer(lock.base, plan.profile.release, arch)] if lock.base else []
     if lock.extras:
+        release = plan.profile.release
         key = fingerprint(layers[0].key, _hashes(lock.extras))
-        layers.append(
-            DebianLayer("apt packages", key, lock.extras, plan.profile.release, arch, is_base=False)
-        )
+        if lock.payload == FORMAT_1_PAYLOAD:  # The digests of such a lock are those without the scripts.
+            layers.append(DebianLayer("apt packages", key, lock.extras, release, arch, is_base=False))
+        else:
+            layers.append(
+                AptLayer("apt packages", fingerprint(key, "scripts"), lock.extras, release, arch, False)
+            )
     if lock.interpreter:
         layers.append(python_layer(lock.interpreter, arch))
 
@@ -71,6 +75,13 @@ class DebianLayer(LayerSource):
         from envbuild.image.native.debian import install_debs
 
         install_debs(self.downloads, self.release, self.arch, self.is_base, writer, tools)
+
+
+class AptLayer(DebianLayer):
+    def write(self, writer: "LayerWriter", tools: "Tools") -> None:
+        from envbuild.image.native.debian import install_with_scripts
+
+        install_with_scripts(self.downloads, self.release, self.arch, writer, tools)
 
 
 @dataclass(frozen=True)

@@ -82,10 +82,13 @@ def _init(settings: dict[str, Any]) -> NoReturn:
 def _build_root(settings: dict[str, Any]) -> None:
     """A new top folder that holds the image's, so that a mount may also go where the image has none."""
     image, root = settings["image"], settings["stage"]
-    _mount("tmpfs", root, "tmpfs", data="mode=755")
-    blank = tuple(f"{folder}/" for folder in ("/dev", *settings["blank"]))
-    targets = [target for _, target, _ in settings["mounts"] if not target.startswith(blank)]
-    _show(image, root, "", [target for target in targets if not os.path.lexists(image + target)])
+    if settings["writable"]:
+        _mount(image, root, "", _BIND)
+    else:
+        _mount("tmpfs", root, "tmpfs", data="mode=755")
+        blank = tuple(f"{folder}/" for folder in ("/dev", *settings["blank"]))
+        targets = [target for _, target, _ in settings["mounts"] if not target.startswith(blank)]
+        _show(image, root, "", [target for target in targets if not os.path.lexists(image + target)])
     _mount("proc", f"{root}/proc", "proc", _NOSUID | _NODEV | _NOEXEC)
     _bind("/sys", root, "/sys", writable=False)
     for folder in ("/dev", *settings["blank"]):
@@ -93,7 +96,8 @@ def _build_root(settings: dict[str, Any]) -> None:
     _devices(root)
     for source, target, writable in settings["mounts"]:
         _bind(source, root, target, writable)
-    _mount("", root, "", _REMOUNT | _BIND | _RDONLY)
+    if not settings["writable"]:
+        _mount("", root, "", _REMOUNT | _BIND | _RDONLY)
     os.chdir(root)
     _call("syscall", _SYS_PIVOT_ROOT[os.uname().machine], b".", b".")
     _call("umount2", b".", _MNT_DETACH)
