@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import time
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ import pytest
 import envbuild
 from envbuild.base.errors import EnvbuildError
 from support import cli
+from support.released import append
+from support.sources import Repository, package, write_profile
 
 LAZY = """import importlib
 __all__ = ["Trainer", "Plots"]
@@ -243,6 +246,32 @@ def test_make_gives_a_failed_import_one_cause(drifted):
     findings = cli.envbuild_json("make", "p", status=1)["findings"]
     (finding,) = [each for each in findings if "OLD" in each["cause"]]
     assert finding["fix"].startswith("Relax provider==9.0")
+
+
+def test_old_code_gets_the_releases_of_its_own_time(world, project):
+    for year in range(2019, 2027):
+        world.release("client", str(year), f"{year}-01-01", "OLD = 1" if year < 2022 else "")
+    repository = Repository(project)
+    repository.commit({"train.py": "from client import OLD\n"})
+    assert moves(world.prove("client", more='imports = ["../train.py"]')) == {}
+    repository.commit({"old.py": "from client import OLD\nimport client\n"}, "2020-06-01")
+    assert moves(world.prove("client", more='imports = ["../old.py"]')) == {"client": ("2026", "2021")}
+
+
+@pytest.mark.parametrize(("ref", "version"), [("", "2"), ("@main", "2"), ("@tag", "4")])
+def test_a_git_line_that_follows_a_branch_goes_back(tiny, project, tmp_path, ref, version):
+    repository = Repository(tmp_path / "adapters")
+    today = date.today()
+    for number in (1, 2, 3, 4):
+        files = package("adapters-from-git", str(number), "OLD = 1" if number < 3 else "")
+        repository.commit(files, today - timedelta(30 * (4 - number)))
+    repository.git("tag", "tag")
+    Path("train.py").write_text("from adapters_from_git import OLD\n")
+    write_profile(project, f"adapters-from-git @ git+{repository.url}{ref}", more='imports = ["../train.py"]')
+    assert envbuild.lock_profile("tiny", prove=True).packages["adapters-from-git"] == version
+    append(project / "profiles/tiny.toml", '\nconstraints = ["other<2"]')
+    again = envbuild.lock_profile("tiny")
+    assert (again.packages["adapters-from-git"], len(again.repairs)) == (version, version == "2")
 
 
 def test_a_module_under_imports_must_import(drifted):

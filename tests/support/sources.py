@@ -2,8 +2,10 @@
 
 import io
 import json
+import os
 import subprocess
 import tarfile
+from unittest.mock import patch
 
 from envbuild.model import lock_file
 
@@ -68,8 +70,9 @@ class Repository:
             command, cwd=self.folder, check=True, capture_output=True, text=True
         ).stdout.strip()
 
-    def commit(self, files):
+    def commit(self, files, day=None):
         write_files(self.folder, files)
         self.git("add", "--all")
-        self.git("commit", "--allow-empty", f"--message=In {self.folder}")
+        with patch.dict(os.environ, {"GIT_COMMITTER_DATE": f"{day}T12:00:00Z"} if day else {}):
+            self.git("commit", "--allow-empty", f"--message=In {self.folder}")
         return self.git("rev-parse", "HEAD")

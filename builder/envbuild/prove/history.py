@@ -10,7 +10,7 @@ from envbuild.model.lock import Lock
 from envbuild.model.profile import Profile
 from envbuild.net.packages.fetcher import Fetcher
 from envbuild.net.packages.releases import Release, releases
-from envbuild.prove import search
+from envbuild.prove import own_code, search
 from envbuild.prove.proof import Failure
 
 _DAYS_BACK = (0, 120, 365)
@@ -26,6 +26,7 @@ class History:
         self._python = Interpreter(system.python_version, profile.hardware.arch.name, system.glibc)
         self._fetcher = fetcher
         self._lock = lock
+        self._code = profile.own_code
         self._any_age = any_age
 
     def uploaded(self, name: str) -> date | None:
@@ -43,21 +44,28 @@ class History:
             return found
         return [release for release in found if release.wheels_for(self._python)] or found
 
-    def guesses(self, name: str, older: Sequence[Release], failure: Failure) -> list[int]:
-        """Positions in `older`: the newest release when the other package came out, then earlier ones."""
-        days = {position: release.uploaded for position, release in enumerate(older) if release.uploaded}
+    def guesses(self, name: str, older: Sequence[date | None], failure: Failure) -> list[int]:
+        """Positions in `older`, which has the days of the earlier releases.
+
+        First comes the newest when the other package came out, then earlier ones, and then the same for the
+        time at which the user's code was written.
+        """
+        days = {position: day for position, day in enumerate(older) if day}
         if not days:
             return search.widening(len(older))
         own = (self.uploaded(name) if name in self._lock.packages else None) or date.today()
         others = (self._time_told_by(other, failure) for other in failure.pair if other != name)
         anchors = [day for day in others if day and day < own]
         then = min(anchors, default=own - timedelta(1))
-        positions = []
-        steps = _DAYS_BACK if anchors else _DAYS_BACK_ALONE
-        for back in _ANY_AGE if self._any_age else steps:
-            out = [position for position, day in days.items() if day <= then - timedelta(back)]
-            positions.append(max(out, default=0))
-        return list(dict.fromkeys(positions))
+        steps = _ANY_AGE if self._any_age else _DAYS_BACK if anchors else _DAYS_BACK_ALONE
+        times = [then - timedelta(back) for back in steps]
+        written = (
+            None if failure.subject in self._lock.packages else own_code.written(self._code, failure.target)
+        )
+        if written and written < min(times):
+            times += [written - timedelta(back) for back in _DAYS_BACK]
+        out = ([position for position, day in days.items() if day <= time] for time in times)
+        return list(dict.fromkeys(max(positions, default=0) for positions in out))
 
     def _time_told_by(self, name: str, failure: Failure) -> date | None:
         """A package that lacks something even in its newest release is no reason to go back to its day."""

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import cache, partial
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from envbuild.base.errors import UnsatisfiableError
+from envbuild.base.errors import UnsatisfiableError, UsageError
 from envbuild.compat.requirements import Requirements
 from envbuild.compat.sources import COMPANIONS
 from envbuild.model.lock import Lock, Upgrade
+from envbuild.model.origin import GIT
 from envbuild.model.profile import Profile
+from envbuild.model.profile.addresses import Address
 from envbuild.model.repair import ADDED, HELD, SYSTEM, Repair
 from envbuild.net.packages.releases import Release
 from envbuild.prove import search, suspects
@@ -19,13 +22,22 @@ from envbuild.prove.history import History
 from envbuild.prove.lab import Lab, Tried
 from envbuild.prove.proof import Failure
 from envbuild.resolve.apt import open_apt
+from envbuild.resolve.sources import git
 from envbuild.resolve.sources.backend import BuildError
+from envbuild.resolve.sources.direct import addresses
 from envbuild.resolve.system import lock_system
 from envbuild.resolve.wheels import lock_wheels
 
 
 def ranges_of(profile: Profile) -> Requirements:
     return Requirements.of([*profile.packages, *profile.constraints], profile.target)
+
+
+def _at_commit(lock: Lock, name: str, commit: str) -> Lock:
+    """A lock that keeps the package at that commit, and has no wheel of it yet."""
+    origins = (replace(each, pin=commit, inputs="") if each.name == name else each for each in lock.origins)
+    wheels = (replace(each, sha256="0" * 64) if each.name == name else each for each in lock.wheels)
+    return replace(lock, origins=tuple(origins), wheels=tuple(wheels))
 
 
 class Moves:
@@ -60,8 +72,10 @@ class Moves:
 
     def of(self, name: str, with_torch: bool = False) -> Iterator[Lock]:
         """Up to its newest release, or back to the newest that works. Up is first if it sets nothing back."""
-        given = {item.name for item in self._session.profile.direct}
-        if name in given or name in self._ranges.exact():
+        if name in self._ranges.exact():
+            return
+        if address := addresses(self._session.profile).get(name):
+            yield from filter(None, [self._back_in_git(name, address, with_torch)])
             return
         current = Version(Version(self._lock.packages[name]).public)
         allowed = self._releases(name)
@@ -110,10 +124,30 @@ class Moves:
         added = replace(lock, base=base, extras=extras, repairs=repairs)
         return added if self._is_gone(added) else None
 
+    def _back_in_git(self, name: str, address: Address, with_torch: bool) -> Lock | None:
+        """A line that follows a branch is not pinned, so it can take an earlier commit."""
+        origin = next((each for each in self._lock.origins if each.name == name), None)
+        if origin is None or origin.kind != GIT:
+            return None
+        read = partial(git.weekly_commits, address, origin.pin, self._session.cache)
+        commits = self._lab.fetcher.once((address, origin.pin), read)
+
+        def at(position: int) -> Lock | None:
+            return self._try(name, "", with_torch, commits[position][0])
+
+        return self._last_that_works(name, [day for _, day in commits], at, with_torch)
+
     def _newest_that_works(self, name: str, older: Sequence[Release], with_torch: bool) -> Lock | None:
-        @cache
         def up_to(position: int) -> Lock | None:
             return self._try(name, f"<={older[position].version.public}", with_torch)
+
+        return self._last_that_works(name, [release.uploaded for release in older], up_to, with_torch)
+
+    def _last_that_works(
+        self, name: str, older: Sequence[date | None], attempt: Callable[[int], Lock | None], with_torch: bool
+    ) -> Lock | None:
+        """`older` has a day for each position that `attempt` takes."""
+        up_to = cache(attempt)
 
         def works(is_good: Callable[[Lock], bool], position: int) -> bool:
             lock = up_to(position)
@@ -136,15 +170,16 @@ class Moves:
         span = self._ranges.spans.get(name, SpecifierSet())
         return [release for release in self._history.installable(name) if release.version in span]
 
-    def _try(self, name: str, limit: str, with_torch: bool = False) -> Lock | None:
+    def _try(self, name: str, limit: str, with_torch: bool = False, commit: str = "") -> Lock | None:
         lock = self._lock
         repairs = self._repairs_with(name, HELD if name in lock.packages else ADDED, limit)
         torch = lock.packages.get("torch")
         limits = [f"torch=={torch}"] if torch and not with_torch else []
         bare = replace(lock, repairs=repairs)
+        start, moving = (_at_commit(lock, name, commit), []) if commit else (lock, [name])
         try:
-            moved = lock_wheels(self._session, self._lab.fetcher, bare, lock, [name], limits, advice=False)
-        except (UnsatisfiableError, BuildError):
+            moved = lock_wheels(self._session, self._lab.fetcher, bare, start, moving, limits, advice=False)
+        except (UnsatisfiableError, BuildError, UsageError):  # The last for a commit with another package
             return None
         # What needs no other torch was tried before.
         if with_torch and moved.packages.get("torch") == torch:

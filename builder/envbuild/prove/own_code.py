@@ -2,15 +2,19 @@
 
 import ast
 import os
+import subprocess
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 from envbuild.base.errors import UsageError
 
 MAX_FILES = 20_000
 MAX_TARGETS = 4000
+_MOST_DATED = 20
 _MAX_FILE_BYTES = 1 << 20
 _NOT_THE_JOB = {
     *("test", "tests", "doc", "docs", "example", "examples", "benchmark", "benchmarks", "build", "dist"),
@@ -21,7 +25,37 @@ _NOT_THE_JOB = {
 
 def targets(paths: Sequence[Path]) -> list[str]:
     """`module` or `module:name`, for each import of others' code that a file makes whenever it is loaded."""
-    found: set[str] = set()
+    found = {target for _, target in _imports(paths)}
+    if len(found) > MAX_TARGETS:
+        fix = "Name smaller folders in the profile's imports."
+        raise UsageError(f"Your code imports more than {MAX_TARGETS} different names.", fix)
+    return sorted(found)
+
+
+def written(paths: Sequence[Path], target: str) -> date | None:
+    """When a file that imports the target last changed, by git or else by the file's own time."""
+    files = {file for file, imported in _imports(paths) if imported == target}
+    seconds = max(map(_last_change, sorted(files)[:_MOST_DATED]), default=None)
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).date()
+
+
+def _last_change(file: Path) -> float:
+    command = [
+        "git",
+        "--literal-pathspecs",
+        "log",
+        "-1",
+        "--no-show-signature",
+        "--format=%ct",
+        "--",
+        file.name,
+    ]
+    with suppress(OSError, ValueError):
+        return int(subprocess.run(command, cwd=file.parent, capture_output=True, check=False).stdout)
+    return file.stat().st_mtime
+
+
+def _imports(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path} does not exist.", "Correct the profile's imports.")
@@ -29,11 +63,7 @@ def targets(paths: Sequence[Path]) -> list[str]:
         for file in _files(path):
             # A script finds modules beside itself, and the project's own from the top.
             folders = {file.parent, root, root / "src", *(p for p in file.parents if p.is_relative_to(root))}
-            found |= {target for target in _imported(file) if _is_foreign(target, folders)}
-    if len(found) > MAX_TARGETS:
-        fix = "Name smaller folders in the profile's imports."
-        raise UsageError(f"Your code imports more than {MAX_TARGETS} different names.", fix)
-    return sorted(found)
+            yield from ((file, target) for target in _imported(file) if _is_foreign(target, folders))
 
 
 def _files(path: Path) -> list[Path]:

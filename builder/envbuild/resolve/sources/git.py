@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 from envbuild.base.cache import Cache
@@ -46,6 +47,21 @@ def commit_of(address: Address, cache: Cache) -> str:
             return found[0]
     fix = "Correct what follows the @. A commit that is on no branch needs all of its 40 digits."
     raise EnvbuildError(f"{address.url} has no branch, tag or commit {ref!r}.", fix)
+
+
+def weekly_commits(address: Address, commit: str, cache: Cache) -> list[tuple[str, date]]:
+    """The last of each week that leads up to `commit`, oldest first. None if the address pins its commit."""
+    clone = _Clone(address, cache.scratch())
+    if address.ref and not clone.git("ls-remote", "--heads", "origin", f"refs/heads/{address.ref}"):
+        return []
+    clone.fetch_all_commits()
+    weeks = {}
+    for line in clone.git("log", "--first-parent", "--reverse", "--format=%H %ct", commit).splitlines():
+        found, seconds = line.split()
+        day = datetime.fromtimestamp(int(seconds), UTC).date()
+        if found != commit:
+            weeks[day.isocalendar()[:2]] = (found, day)
+    return list(weeks.values())
 
 
 def archive_of(address: Address, commit: str, cache: Cache, progress: Progress) -> Path:
