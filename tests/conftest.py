@@ -35,6 +35,10 @@ MARKS_BY_FIXTURE = {
 }
 
 
+PROGRAMS = ("actionlint", "cc", "docker-registry", "gcc", "podman", "skopeo")
+"""A test that starts one of these is skipped on a machine that lacks it."""
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -43,8 +47,15 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport(item, call):
     report = yield
+    error = call.excinfo.value if call.excinfo else None
+    if (
+        isinstance(error, FileNotFoundError)
+        and error.filename in PROGRAMS
+        and not shutil.which(error.filename)
+    ):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"needs {error.filename}")
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"Only GPU tests may be skipped in CI: {report.longrepr}"
     return report

@@ -16,7 +16,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     container:
-      image: python:3.11-bookworm  # Locking needs Debian's apt.
+      image: python:3.11-bookworm  # The container has no sandbox, so it must bring its own apt.
       volumes: ["/mnt/scratch:/scratch"]
     env:
       ENVBUILD_CACHE_DIR: /scratch/cache

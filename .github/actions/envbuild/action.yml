@@ -17,6 +17,8 @@ runs:
       if: runner.environment == 'github-hosted'
       shell: bash
       run: |
+        # A runner promises 14 GB, and /mnt is often on that same disk. A CUDA image needs 12.5 GB.
+        sudo rm -rf /usr/local/lib/android /usr/share/dotnet
         sudo install --directory --owner "$USER" /mnt/envbuild
         echo "ENVBUILD_CACHE_DIR=/mnt/envbuild" >> "$GITHUB_ENV"
         sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
