@@ -14,7 +14,6 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from envbuild.base.errors import EnvbuildError, UnsatisfiableError, UsageError
-from envbuild.base.files import fingerprint
 from envbuild.base.packages import requirement_name
 from envbuild.base.uv import run_uv
 from envbuild.compat.sources import COMPANIONS
@@ -29,6 +28,7 @@ from envbuild.resolve import uv_output
 from envbuild.resolve.idle_python import idle_python
 from envbuild.resolve.resolution import Choice, Chosen, NoSolutionError, UnreadSdistError, is_stand_in
 from envbuild.resolve.uv_output import Trail
+from envbuild.resolve.uv_runs import Done, Runs
 
 
 class Resolver:
@@ -119,19 +119,16 @@ class Resolver:
         return self.pin("uv", self.resolve([f"uv=={metadata.version('uv')}"])["uv"])
 
     def _compile(
-        self, requirements: list[str], constraints: list[str], more: list[str], sdists: Path | None
+        self, requirements: list[str], constraints: list[str], pages: list[str], sdists: Path | None
     ) -> Chosen:
         folder, settings = self._fetcher.cache.scratch(), self._fetcher.settings
         env = settings.for_uv | uv_output.LOGGING
         folders = [self._own_folder, *([sdists] if sdists else [])]
-        if more := [*more, *(each.as_uri() for each in folders if any(each.iterdir()))]:
+        if more := [*pages, *(each.as_uri() for each in folders if any(each.iterdir()))]:
             env["UV_FIND_LINKS"] = ",".join((*settings.find_links, *more))
         constraints = list(dict.fromkeys(constraints))
         output, limits = folder / "pylock.toml", folder / "constraints.txt"
         limits.write_text("\n".join(constraints), encoding="utf-8")
-        # uv prefers the versions that it finds in its output file.
-        kept = "".join(f'{{name = "{w.name}", version = "{w.version}"}},' for w in self._keep.values())
-        output.write_text(f'lock-version = "1.0"\ncreated-by = "envbuild"\npackages = [{kept}]\n')
         if sdists:
             builds = ["--python", str(idle_python(self._fetcher.cache)), "--no-build-isolation"]
         else:
@@ -141,10 +138,15 @@ class Resolver:
             *("--python-version", self.python.version, "--python-platform", self.python.uv_platform),
             *("--no-sources", *builds, *settings.uv_flags),
         ]
-        result = run_uv(command, stdin="\n".join(requirements), env=env)
-        if result.returncode and uv_output.lacks_cache(result.stderr):
-            command += ["--cache-dir", self._fetcher.cache.entry("sources", fingerprint("uv's cache"))]
-            result = run_uv(command, stdin="\n".join(requirements), env=env)
+
+        def run(*flags: str | Path) -> Done:
+            # uv prefers the versions that it finds in its output file.
+            kept = "".join(f'{{name = "{w.name}", version = "{w.version}"}},' for w in self._keep.values())
+            output.write_text(f'lock-version = "1.0"\ncreated-by = "envbuild"\npackages = [{kept}]\n')
+            return run_uv([*command, *flags], stdin="\n".join(requirements), env=env)
+
+        runs = self._fetcher.once(("uv's runs", *pages), lambda: Runs(self._fetcher.cache))
+        result = runs.next(run, {requirement_name(line) for line in requirements if ";" not in line})
         trail = Trail.read(result.stderr, Counter(map(requirement_name, constraints)))
         if result.returncode:
             raise _failure(uv_output.message(result.stderr), trail)

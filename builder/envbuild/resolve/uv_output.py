@@ -20,6 +20,11 @@ _STEP = re.compile(
     r"(?P<child>[\w.-]+)(?:\[.*?\])?(?:\{.*\})?(?P<range>.*))",
     re.MULTILINE,
 )
+_SOUGHT = re.compile(
+    r"^DEBUG (?:Searching for a compatible version of|No compatible version found for:) ([\w.-]+)",
+    re.MULTILINE,
+)
+_NOT_CACHED = re.compile(r"needs to be downloaded|not found in the cache|[Nn]etwork (connectivity|was) ")
 _UNBUILT = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`")
 
 
@@ -97,3 +102,13 @@ def unbuilt(said: str) -> tuple[str, str] | None:
 def lacks_cache(log: str) -> bool:
     """As in a home folder that cannot be written."""
     return bool(re.search(r"Failed to initialize cache|Failed to write to the client cache", log))
+
+
+def sought(log: str) -> set[str]:
+    """The packages among whose releases uv chose."""
+    return set(_SOUGHT.findall(log))
+
+
+def missed_the_network(log: str) -> bool:
+    """Offline, uv passes over what its cache lacks, and so may settle for other releases."""
+    return bool(_NOT_CACHED.search(log))

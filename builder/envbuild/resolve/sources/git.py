@@ -6,6 +6,7 @@ import subprocess
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+from envbuild.base import files
 from envbuild.base.cache import Cache
 from envbuild.base.errors import EnvbuildError
 from envbuild.base.files import fingerprint
@@ -39,12 +40,14 @@ def commit_of(address: Address, cache: Cache) -> str:
         if name in commits:
             return commits.get(f"{name}^{{}}", commits[name])
     if re.fullmatch(r"[0-9a-fA-F]{4,39}", ref):
-        clone.fetch_all_commits()
-        found = [
-            commit for commit in clone.git("rev-list", "--all").split() if commit.startswith(ref.lower())
-        ]
-        if len(found) == 1:
-            return found[0]
+        known = cache.entry("sources", fingerprint("commit", address.url, ref.lower()))
+        if not known.exists():
+            clone.fetch_all_commits()
+            found = [each for each in clone.git("rev-list", "--all").split() if each.startswith(ref.lower())]
+            if len(found) == 1:
+                files.write(known, found[0].encode())
+        if known.exists():
+            return known.read_text(encoding="ascii")
     fix = "Correct what follows the @. A commit that is on no branch needs all of its 40 digits."
     raise EnvbuildError(f"{address.url} has no branch, tag or commit {ref!r}.", fix)
 
