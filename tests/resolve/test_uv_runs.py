@@ -15,6 +15,7 @@ def resolver(project, server, tmp_path, monkeypatch):
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"{server.url}/simple")
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    server.gives_hashes = True
     make_wheel(server.folder, "helper", "1")
     for version, needs in (("1", []), ("2", ["helper"]), ("3", [])):
         make_wheel(server.folder, "tool", version, requires=needs)

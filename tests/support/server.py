@@ -2,6 +2,7 @@
 
 import base64
 import threading
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -15,6 +16,7 @@ class Server:
         # For the next file requests: a status, (status, headers), ("drop", n), ("stall", n) or "no-range".
         self.faults = []
         self.login = None
+        self.gives_hashes = False
         self.stalled, self.release = threading.Event(), threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -41,7 +43,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(401, b"", {"WWW-Authenticate": "Basic"})
         if path.startswith("/simple/"):
             wheels = sorted(owner.folder.glob(f"{path.split('/')[2].replace('-', '_')}-*"))
-            page = "".join(f'<a href="../../{wheel.name}">{wheel.name}</a>' for wheel in wheels)
+            marks = {w: f"#sha256={sha256(w.read_bytes()).hexdigest()}" for w in wheels if owner.gives_hashes}
+            page = "".join(f'<a href="../../{w.name}{marks.get(w, "")}">{w.name}</a>' for w in wheels)
             return self._send(200 if wheels else 404, page.encode(), {"Content-Type": "text/html"})
         file = owner.folder / path.lstrip("/")
         if not file.is_file():
