@@ -13,6 +13,9 @@ import pytest
 from hypothesis import settings
 
 import envbuild
+from envbuild.base.cache import Cache
+from envbuild.net.packages import mirrors
+from envbuild.net.packages.fetcher import Fetcher
 from support.released import RELEASED, unpack
 from support.server import Server
 from support.wheels import make_wheel
@@ -86,6 +89,10 @@ def shared_cache(scratch):
     folder = Path(os.environ.get("ENVBUILD_TEST_CACHE") or scratch / "cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENVBUILD_CACHE_DIR", str(folder))
+        if not all(mirrors.mirrors().values()):  # Off Debian, the snapshot archive tells where the mirror is.
+            with Cache() as cache, Fetcher(cache) as fetcher:
+                for name, archive in (("MIRROR", mirrors.MAIN), ("SECURITY_MIRROR", mirrors.SECURITY)):
+                    patch.setenv(f"ENVBUILD_DEBIAN_{name}", next(iter(fetcher.mirrors[archive]), ""))
         patch.setenv("ENVBUILD_DEBIAN_SNAPSHOT", "")
         patch.setenv("ENVBUILD_REGISTRY", "")
         patch.setenv("GIT_ALLOW_PROTOCOL", "file:http:ssh")  # Only the tests' own repositories use those.

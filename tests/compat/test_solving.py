@@ -209,8 +209,8 @@ def test_pytorchs_index_when_pypi_has_nothing_or_when_asked(lock):
 @pytest.mark.parametrize(
     ("pins", "expected"),
     [
-        ("peft==0.17.1", "2.15.0 0.51.0 4.57.6 0.17.1 1.16.0"),
-        ("transformers<5", "2.15.0 0.51.0 4.57.6 0.21.3 1.16.0"),
+        ("peft==0.17.1", "2.14.1 0.51.0 4.57.6 0.17.1 1.16.0"),
+        ("transformers<5", "2.14.1 0.51.0 4.57.6 0.21.3 1.16.0"),
         ("bitsandbytes==0.46.1", "2.10.0 0.46.1 5.27.1 0.22.0 1.16.0"),
         ("bitsandbytes==0.43.3", "2.5.1 0.43.3 4.57.6 0.21.3 1.15.0"),
         ("torch==2.4.1;python_version<'3'", "2.16.0 0.51.0 5.27.1 0.22.0 1.16.0"),

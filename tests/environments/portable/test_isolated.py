@@ -255,7 +255,7 @@ def test_wrong_calls(small, words):
 
 def test_many_small_wheels_arrive_and_one_of_them_moves(small):
     wheels = small / "wheels"
-    names = [f"part{number}" for number in range(70)]
+    names = [f"tiny-part{number}" for number in range(70)]
     for name in names:
         make_wheel(wheels, name, "1.0+cpu")
     (small / "profiles/many.toml").write_text(f'python = "3.11"\npackages = {names}\n')
@@ -265,7 +265,7 @@ def test_many_small_wheels_arrive_and_one_of_them_moves(small):
         f"{n}==1.0+cpu" for n in names
     )
 
-    make_wheel(wheels, "part0", "2")  # The smallest of all
-    envbuild("lock", "many", "--upgrade-package", "part0")
+    make_wheel(wheels, "tiny-part0", "2")  # The smallest of all
+    envbuild("lock", "many", "--upgrade-package", "tiny-part0")
     envbuild(*install)
-    assert says("import part0, part1; print(part0.VERSION, part1.VERSION)") == "2 1.0+cpu"
+    assert says("import tiny_part0 as a, tiny_part1 as b; print(a.VERSION, b.VERSION)") == "2 1.0+cpu"

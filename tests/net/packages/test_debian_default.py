@@ -20,7 +20,8 @@ def test_only_apt_itself_comes_from_the_snapshot_archive(project, server, tmp_pa
     with Cache() as cache, Fetcher(cache) as fetcher:
         shutil.copy(fetcher.fetch(apt), kept)
     monkeypatch.setattr(mirrors, "HOST_APT", tmp_path)
-    monkeypatch.delenv("ENVBUILD_DEBIAN_MIRROR", raising=False)
+    for name in ("ENVBUILD_DEBIAN_MIRROR", "ENVBUILD_DEBIAN_SECURITY_MIRROR"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("ENVBUILD_DEBIAN_SNAPSHOT", server.url)
     for _ in range(2):
         with Cache(tmp_path / "cache") as cache, Fetcher(cache) as fetcher:
