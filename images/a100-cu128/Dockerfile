@@ -82,7 +82,7 @@ LABEL io.envbuild.profile="a100-cu128" \
     io.envbuild.profile.hardware="A100" \
     org.opencontainers.image.title="a100-cu128" \
     org.opencontainers.image.description="One or more A100s" \
-    org.opencontainers.image.version="837c23da759e" \
+    org.opencontainers.image.version="74e30c24444c" \
     org.opencontainers.image.created="1980-01-02T00:00:00Z"
 USER 1000:1000
 WORKDIR /workspace

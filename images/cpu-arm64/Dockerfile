@@ -66,7 +66,7 @@ LABEL io.envbuild.profile="cpu-arm64" \
     io.envbuild.profile.hardware="64-bit Arm CPU" \
     org.opencontainers.image.title="cpu-arm64" \
     org.opencontainers.image.description="Any 64-bit Arm CPU, such as Graviton or Ampere" \
-    org.opencontainers.image.version="f5af9998e6bc" \
+    org.opencontainers.image.version="9af9c8299cd9" \
     org.opencontainers.image.created="1980-01-02T00:00:00Z"
 USER 1000:1000
 WORKDIR /workspace

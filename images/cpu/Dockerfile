@@ -68,7 +68,7 @@ LABEL io.envbuild.profile="cpu" \
     io.envbuild.profile.hardware="x86-64 CPU with AVX2" \
     org.opencontainers.image.title="cpu" \
     org.opencontainers.image.description="Any x86-64 CPU with AVX2" \
-    org.opencontainers.image.version="a4d77051ed9b" \
+    org.opencontainers.image.version="417d13a19557" \
     org.opencontainers.image.created="1980-01-02T00:00:00Z"
 USER 1000:1000
 WORKDIR /workspace

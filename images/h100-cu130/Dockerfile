@@ -82,7 +82,7 @@ LABEL io.envbuild.profile="h100-cu130" \
     io.envbuild.profile.hardware="H100" \
     org.opencontainers.image.title="h100-cu130" \
     org.opencontainers.image.description="One or more H100s" \
-    org.opencontainers.image.version="7e0dd7c35255" \
+    org.opencontainers.image.version="0fdf918ae09a" \
     org.opencontainers.image.created="1980-01-02T00:00:00Z"
 USER 1000:1000
 WORKDIR /workspace

@@ -70,7 +70,7 @@ LABEL io.envbuild.profile="intel-cpu" \
     io.envbuild.profile.hardware="Xeon with AVX-512 or AMX" \
     org.opencontainers.image.title="intel-cpu" \
     org.opencontainers.image.description="Xeon with AVX-512 or AMX, with Intel's OpenMP and tcmalloc" \
-    org.opencontainers.image.version="a745743e8cc2" \
+    org.opencontainers.image.version="f19128b296d8" \
     org.opencontainers.image.created="1980-01-02T00:00:00Z"
 USER 1000:1000
 WORKDIR /workspace

@@ -82,7 +82,7 @@ LABEL io.envbuild.profile="t4-cu121" \
     io.envbuild.profile.hardware="T4" \
     org.opencontainers.image.title="t4-cu121" \
     org.opencontainers.image.description="One or more Tesla T4s, on CUDA 12.1" \
-    org.opencontainers.image.version="b1187d0b5aa7" \
+    org.opencontainers.image.version="37fe7d16ba13" \
     org.opencontainers.image.created="1980-01-02T00:00:00Z"
 USER 1000:1000
 WORKDIR /workspace

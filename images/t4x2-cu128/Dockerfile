@@ -82,7 +82,7 @@ LABEL io.envbuild.profile="t4x2-cu128" \
     io.envbuild.profile.hardware="2 x T4" \
     org.opencontainers.image.title="t4x2-cu128" \
     org.opencontainers.image.description="Two Tesla T4s, as on Kaggle" \
-    org.opencontainers.image.version="4240b65b8f09" \
+    org.opencontainers.image.version="9627c3469291" \
     org.opencontainers.image.created="1980-01-02T00:00:00Z"
 USER 1000:1000
 WORKDIR /workspace

@@ -17,10 +17,10 @@ class World:
         self.release("pip", "1.0", "2020-01-01")
         self.release("uv", version_of("uv"), "2020-01-01")
 
-    def release(self, name, version, day, code="", requires=(), files=None):
+    def release(self, name, version, day, code="", requires=(), files=None, about=""):
         """`day` may be None, as on an index that tells none."""
         members = {f"{name.replace('-', '_')}/__init__.py": code} if code is not None else {}
-        wheel = make_wheel(self._folder / name, name, version, members | (files or {}), requires)
+        wheel = make_wheel(self._folder / name, name, version, members | (files or {}), requires, about=about)
         when = f' data-upload-time="{day}T00:00:00Z"' if day else ""
         with (self._folder / name / "index.html").open("a") as page:
             page.write(f'<a href="{wheel.name}"{when}>{wheel.name}</a>\n')

@@ -223,6 +223,30 @@ def test_a_dependency_that_only_the_audit_doubts_is_mended(world, tmp_path):
     assert list(moves(world.prove("late"))) == ["libyaml-0-2"]
 
 
+def test_torch_moves_for_a_binary_whose_import_hides_that_it_does_not_load(world, tmp_path):
+    runtime, module = tmp_path / "libcudart.so.12", tmp_path / "_C.so"
+    compile_c = ["gcc", "-shared", "-fPIC", "-xc", "/dev/null", "-xnone", "-Wl,--no-as-needed", "-o"]
+    subprocess.run([*compile_c, runtime, f"-Wl,-soname={runtime.name}"], check=True)
+    subprocess.run([*compile_c, module, runtime], check=True)
+    code = "class cuda:\n    is_initialized = bool"
+    world.release(
+        "torch", "2.10.0", "2026-01-01", code, files={f"torch/{runtime.name}": runtime.read_bytes()}
+    )
+    world.release("torch", "2.11.0", "2026-04-01", code)
+    world.release("fast", "1", "2026-02-01", "", ["torch"], {"fast/_C.so": module.read_bytes()})
+    result = world.prove("fast", more='[hardware]\ngpu = "A100"')
+    assert moves(result) == {"torch": ("2.11.0", "2.10.0")}
+    assert "fast/_C.so needs libcudart.so.12" in result.repairs[0].cause
+
+
+def test_a_class_that_the_description_names_gets_its_undeclared_dependency(world):
+    for name in ("colours", "absent"):
+        world.release(name, "1", "2020-01-01")
+    parts = {"lazy/_trainer.py": "import colours as Trainer", "lazy/_plots.py": "import absent as Plots"}
+    world.release("lazy", "1", "2022-01-01", LAZY, files=parts, about="Use Trainer.")
+    assert moves(world.prove("lazy")) == {"colours": ("", "1")}
+
+
 def test_the_imports_of_the_users_code_count(drifted):
     Path("train.py").write_text("import os, helper\nfrom provider import OLD\nimport not_locked\n")
     Path("helper.py").write_text("from provider import NEVER\n")

@@ -8,15 +8,23 @@ from envbuild.model.wheel import Wheel
 
 
 def make_wheel(
-    folder, name, version="1.0", files=None, requires=(), entry_points="", method=zipfile.ZIP_DEFLATED
+    folder,
+    name,
+    version="1.0",
+    files=None,
+    requires=(),
+    entry_points="",
+    method=zipfile.ZIP_DEFLATED,
+    about="",
 ):
     """`files` maps a path to its content, or to its content and mode."""
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    metadata += "".join(f"Requires-Dist: {line}\n" for line in requires) + (about and f"\n{about}")
     members = {
         **(files if files is not None else {f"{module}/__init__.py": f"VERSION = {version!r}\n"}),
-        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
+        f"{info}/METADATA": metadata,
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         **({f"{info}/entry_points.txt": entry_points} if entry_points else {}),
     }

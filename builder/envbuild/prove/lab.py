@@ -2,10 +2,11 @@
 
 import base64
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envbuild.base.packages import is_torch_or_cuda
 from envbuild.base.progress import SILENT
@@ -23,6 +24,8 @@ from envbuild.runtime.protocol import Runner
 from envbuild.runtime.review import audit_image
 
 _WHEELS = "/mnt/wheels"
+_UNLOADABLE = re.compile(r" needs (?P<library>\S+), which is not installed| uses the symbol ")
+_OF_TORCH = re.compile(r"lib(torch|c10|cu(dart|blas|dnn|fft|rand|solver|sparse)|nv|nccl)")
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,21 @@ class Lab:
 
     def prove(self, lock: Lock, text: str = "") -> Tried:
         built = self._image(lock, text)
-        request = {"own_code": self.own_code, "doubted": self._doubted(built)}
-        return Tried(built, self._run(built, request))
+        binaries = self._audit(built)
+        proof = self._run(built, {"own_code": self.own_code, "doubted": sorted(binaries)})
+        # An import may pass although the package has lost its kernels.
+        silent = [failure for name, failure in binaries.items() if name not in proof.failing]
+        return Tried(built, replace(proof, failures=[*proof.failures, *silent]))
 
-    def _doubted(self, built: Built) -> list[str]:
-        """The packages for which the audit would fail the image. Their imports show what to repair."""
-        errors = (each for each in audit_image(self.session, built).findings if each.severity == "error")
-        blamed = {name for finding in errors for name in finding.blames[:1]}
-        return sorted(blamed & built.plan.lock.packages.keys())
+    def _audit(self, built: Built) -> dict[str, Failure]:
+        """By package, the binaries that cannot be loaded, and for which the audit would fail the image."""
+        failures = {}
+        for finding in audit_image(self.session, built).findings:
+            match = _UNLOADABLE.search(finding.cause) if finding.severity == "error" else None
+            if match and (package := finding.blames[0]) in built.plan.lock.packages.keys() - {"torch"}:
+                library = None if _OF_TORCH.match(match["library"] or "libtorch") else match["library"]
+                failures[package] = Failure.of_binary(package, finding.cause, library)
+        return failures
 
     @property
     def trials(self) -> int:
@@ -69,8 +79,10 @@ class Lab:
 
         The wheels that differ are laid over the image of `start`, which takes a fraction of a build.
         """
-        key = (failure.subject, lock.wheels, lock.debs)
-        if key not in self._answers:
+        key = (failure.subject, failure.is_of_binary, lock.wheels, lock.debs)
+        if key not in self._answers and failure.is_of_binary:
+            self._answers[key] = self._audit(self._image(lock)).get(failure.subject)
+        elif key not in self._answers:
             request: dict[str, object] = {"packages": [], "modules": [failure.target]}
             if failure.subject in lock.packages:
                 request = {"packages": [failure.subject]}

@@ -30,9 +30,19 @@ class Failure:
     machine_lacks: str | None
     deliberate: bool
 
+    @classmethod
+    def of_binary(cls, package: str, message: str, library: str | None) -> "Failure":
+        """One that the audit found. With no `library` of the system's, it is for another torch."""
+        lacks, files = (None, [library]) if library else ("torch", [])
+        return cls(package, "", "", message, "", lacks, [package], [], [], None, files, None, False)
+
+    @property
+    def is_of_binary(self) -> bool:
+        return not self.target
+
     @property
     def cause(self) -> str:
-        return f"`{self.statement}` fails with {self.message}"
+        return self.message if self.is_of_binary else f"`{self.statement}` fails with {self.message}"
 
     @property
     def pair(self) -> list[str]:

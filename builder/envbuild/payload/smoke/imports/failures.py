@@ -38,10 +38,15 @@ class Failure:
     machine_lacks: str | None = None
     deliberate: bool = False
 
-    def is_optional_part_of(self, package: str) -> bool:
-        """Whether a part of the package fails only for want of an extra, or between its own modules."""
+    def is_optional_part_of(self, package: str, is_advertised: bool) -> bool:
+        """Whether a part of the package fails only for want of an extra, or between its own modules.
+
+        One that the package's description names may lack only what an extra declares, or the code asks for.
+        """
         if self.absent_module:
-            return self.absent_module not in _ONCE_EVERYWHERE
+            top = normalise(self.absent_module.partition(".")[0]).strip("-")
+            is_declared = self.deliberate or any(top in name or name in top for name in self.dependencies)
+            return self.absent_module not in _ONCE_EVERYWHERE and (is_declared or not is_advertised)
         if self.machine_lacks:
             return True
         if re.search(r"\d\.\d", self.message) and set(self.named) - set(self.callers[:1]):

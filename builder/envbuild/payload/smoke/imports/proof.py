@@ -87,11 +87,15 @@ class Prover:
             if failure := self._confirm(failure, was_fresh):
                 return failure
             parts += [f"{module}:{name}" for name in self._in_use(package, lazy)]
+        classes = (
+            set(re.findall(r"\b[A-Z]\w*[a-z]\w*", self._installed.description(package))) if parts else ()
+        )
         for part in (*parts, *main_parts):
+            is_advertised = part.partition(":")[2] in classes
             failure, was_fresh, _ = self._attempt(package, part)
-            if failure and not failure.is_optional_part_of(package):
+            if failure and not failure.is_optional_part_of(package, is_advertised):
                 failure = self._confirm(failure, was_fresh)
-            if failure and not failure.is_optional_part_of(package):
+            if failure and not failure.is_optional_part_of(package, is_advertised):
                 return failure
             if failure:
                 self._proof.optional.append(part)
